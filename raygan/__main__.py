@@ -1,0 +1,3 @@
+from raygan.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Sources, the store that they are prepared into, and the batches drawn from it."""

@@ -1,0 +1,1 @@
+"""Judging and showing what a model draws."""

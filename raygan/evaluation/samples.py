@@ -1,0 +1,25 @@
+"""A sheet of what a model makes of some captions and photos."""
+
+import warnings
+from collections.abc import Sequence
+
+from PIL import Image
+
+from raygan.errors import UnknownWordWarning
+from raygan.evaluation.sheets import draw_sheet
+from raygan.inference.model import Model
+
+SEEDS = 4
+
+
+def sample_sheet(model: Model, examples: Sequence[tuple[str, Image.Image]]) -> Image.Image:
+    """A row for each caption: pictures from a few seeds, then the photo and its edit toward the caption."""
+    headings = [*["generated"] * SEEDS * model.can_generate, *["photo", "edited"] * model.can_edit]
+    rows = []
+    with warnings.catch_warnings(action="ignore", category=UnknownWordWarning):
+        for row, (caption, photo) in enumerate(examples):
+            pictures = model.generate(caption, row * SEEDS, SEEDS) if model.can_generate else []
+            if model.can_edit:
+                pictures += [photo, model.edit(photo, caption)]
+            rows.append((caption, pictures))
+    return draw_sheet(rows, headings, model.image_size)

@@ -1,0 +1,87 @@
+"""Paths that are local or fsspec URLs, atomic writes, and versioned JSON documents."""
+
+import json
+import os
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from upath import UPath
+
+from raygan.errors import RayganError
+
+Location = str | os.PathLike[str] | UPath
+
+
+def locate(location: Location) -> UPath:
+    """The absolute form of a path or URL, so that it means the same to every worker."""
+    try:
+        path = UPath(location)
+        if is_local(path):
+            return UPath(Path(path.path).expanduser().absolute())
+        _ = path.fs  # Fails now, not at first use, if the protocol's package is missing.
+    except (ImportError, ValueError) as error:
+        raise RayganError(f"Cannot open {location}: {error}") from error
+    return path
+
+
+def is_local(path: UPath) -> bool:
+    return path.protocol in ("", "file", "local")
+
+
+def write_atomically(path: UPath, content: bytes) -> None:
+    """Readers see the old file or the whole new one, even if this process is killed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not is_local(path):
+        path.write_bytes(content)  # An object store shows an upload only once it is whole.
+        return
+    partial = Path(path.path).with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path.path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_folder(folder: UPath) -> None:
+    if folder.exists():
+        folder.fs.rm(folder.path, recursive=True)
+
+
+@dataclass(frozen=True)
+class Format:
+    """The JSON file that marks a folder as a store, a run or a model, and states its version."""
+
+    kind: str
+    filename: str
+    version: int
+
+    def is_in(self, folder: UPath) -> bool:
+        return folder.is_dir() and (folder / self.filename).is_file()
+
+    def write(self, folder: UPath, content: dict[str, Any]) -> None:
+        document = {"format": f"raygan-{self.kind}", "format_version": self.version, **content}
+        text = json.dumps(document, indent=1, ensure_ascii=False)
+        write_atomically(folder / self.filename, f"{text}\n".encode())
+
+    def read(self, folder: UPath) -> dict[str, Any]:
+        path = folder / self.filename
+        if not self.is_in(folder):
+            raise RayganError(f"{folder} is not a raygan {self.kind}: it has no {self.filename}.")
+        try:
+            document = json.loads(path.read_bytes())
+            kind, version = document.pop("format"), int(document.pop("format_version"))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise RayganError(f"{path} is damaged, or is not from a raygan {self.kind}: {error}") from error
+        if kind != f"raygan-{self.kind}":
+            raise RayganError(f"{path} is not from a raygan {self.kind}: its format is {kind!r}.")
+        if version > self.version:
+            raise RayganError(
+                f"{folder} has {self.kind} format version {version}, and this raygan reads up to "
+                f"version {self.version}. Upgrade raygan."
+            )
+        return document

@@ -1,0 +1,18 @@
+"""How far a condition is from its prior, and an image from a photo."""
+
+from torch import Tensor
+
+
+def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """To N(0, I), averaged over all elements."""
+    return (mean.square() + log_variance.exp() - 1 - log_variance).mean() / 2
+
+
+def squared_distance(features: Tensor, targets: Tensor, pull: Tensor) -> Tensor:
+    """The mean squared error, with each sample weighed by its `pull`."""
+    return ((features.float() - targets).square().mean((1, 2, 3)) * pull).mean()
+
+
+def absolute_distance(images: Tensor, targets: Tensor, pull: Tensor) -> Tensor:
+    """The mean absolute error, with each sample weighed by its `pull`."""
+    return ((images.float() - targets).abs().mean((1, 2, 3)) * pull).mean()

@@ -1,0 +1,41 @@
+"""The affine combination module (ACM), through which a generator sees a photo."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from raygan.networks.blocks import UpsamplingConv
+
+
+class Photo(NamedTuple):
+    """What the frozen encoders see in the photos to be edited. A part that no network reads is None."""
+
+    regions: Tensor | None  # [batch, features, height, width]
+    details: Tensor | None  # [batch, channels, half the image's height, half its width]
+    present: Tensor  # [batch], false where a sample goes without its photo
+
+
+class AffineCombination(nn.Module):
+    """h·W(v) + b(v), for features h and the photo's upsampled features v: equation 8 of DM-ManiGAN.
+
+    A learned vector stands in for v where there is no photo.
+    """
+
+    def __init__(self, channels: int, photo_channels: int, hidden: int) -> None:
+        super().__init__()
+        self.no_photo = nn.Parameter(torch.zeros(photo_channels))
+        self.shared = UpsamplingConv(photo_channels, hidden, bias=True)
+        self.scale_and_shift = nn.Conv2d(hidden, 2 * channels, 3, padding=1)
+
+    def forward(self, features: Tensor, photo: Tensor | None, present: Tensor | None) -> Tensor:
+        half = features.shape[-1] // 2
+        seen = self.no_photo[None, :, None, None].expand(1, -1, half, half)
+        if photo is not None and present is not None:
+            if photo.shape[-1] != half:
+                photo = F.interpolate(photo, (half, half), mode="bilinear")
+            seen = torch.where(present[:, None, None, None], photo, seen)
+        scale, shift = self.scale_and_shift(self.shared(seen)).chunk(2, dim=1)
+        # W is 1 + scale, so that the features pass through before it has learned anything.
+        return torch.addcmul(features + shift, features, scale)

@@ -1,0 +1,29 @@
+"""Finding the pretrained backbones' weights."""
+
+from safetensors import SafetensorError
+from safetensors.torch import load, load_file
+from torch import Tensor
+
+from raygan.errors import RayganError
+from raygan.files import locate
+from raygan.networks.backbones import Inception, VggDetails
+
+
+def load_pretrained(backbone: Inception | VggDetails, source: str, setting: str) -> None:
+    """Fill a backbone from a safetensors file or a Hugging Face repository, or say how to supply it."""
+    try:
+        backbone.load_pretrained(_read(source))
+    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+        cause = f"it has no tensor {error}" if isinstance(error, KeyError) else str(error).strip().partition("\n")[0]
+        raise RayganError(
+            f"Cannot load the weights {source} ({cause}).\n"
+            f"Download timm's model.safetensors for it from huggingface.co and pass {setting}=FILE.safetensors."
+        ) from error
+
+
+def _read(source: str) -> dict[str, Tensor]:
+    if source.endswith(".safetensors"):
+        return load(locate(source).read_bytes())
+    from huggingface_hub import hf_hub_download
+
+    return load_file(hf_hub_download(source, "model.safetensors"))

@@ -1,0 +1,50 @@
+"""DAMSM's text encoder."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from raygan.precision import full_precision
+
+
+class Text(NamedTuple):
+    words: Tensor  # [batch, words, features], zero at padding
+    sentence: Tensor  # [batch, features]
+    mask: Tensor  # [batch, words], true at real words
+
+    def select(self, rows: Tensor) -> "Text":
+        return Text(*(tensor[rows] for tensor in self))
+
+
+class TextEncoder(nn.Module):
+    """A bidirectional LSTM: the words are its outputs, the sentence its two final states.
+
+    Each direction is an LSTM of its own, and the backward one reads every caption reversed in place.
+    Unlike packing, that needs no lengths on the host and keeps every shape fixed.
+    """
+
+    def __init__(self, vocabulary_size: int, embedding: int, features: int, dropout: float) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(vocabulary_size, embedding)
+        nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
+        self.dropout = nn.Dropout(dropout)
+        self.forward_lstm = nn.LSTM(embedding, features // 2, batch_first=True)
+        self.backward_lstm = nn.LSTM(embedding, features // 2, batch_first=True)
+
+    def lstm_parameters(self) -> list[nn.Parameter]:
+        return [*self.forward_lstm.parameters(), *self.backward_lstm.parameters()]
+
+    def forward(self, tokens: Tensor) -> Text:
+        """`tokens` is [batch, words], padded at the end with zeros."""
+        last = ((tokens != 0).sum(1, keepdim=True) - 1).clamp(min=0)
+        positions = torch.arange(tokens.shape[1], device=tokens.device)
+        mask = positions <= last
+        rows = torch.arange(tokens.shape[0], device=tokens.device)[:, None]
+        reversal = torch.where(mask, last - positions, positions)
+        with full_precision(tokens):
+            embedded = self.dropout(self.embedding(tokens))
+            forwards = self.forward_lstm(embedded)[0]
+            backwards = self.backward_lstm(embedded[rows, reversal])[0][rows, reversal]
+        words = torch.cat([forwards, backwards], dim=2) * mask[..., None]
+        return Text(words, torch.cat([forwards[rows, last][:, 0], backwards[:, 0]], dim=1), mask)

@@ -1,0 +1,48 @@
+"""What the step loop needs to know of a phase."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Generic, TypeVar
+
+from torch import Tensor, nn
+
+from raygan.data.batches import Batch
+from raygan.networks.system import System
+from raygan.settings import Settings
+
+Terms = dict[str, Tensor]  # Weighted scalars, by name. Their sum is the loss.
+Inputs = TypeVar("Inputs")
+Outputs = TypeVar("Outputs")
+
+
+class Objective(ABC, Generic[Inputs, Outputs]):
+    """A phase's networks and losses. It knows nothing of devices, workers or optimisers.
+
+    Only `prepare` may draw random numbers or call an LSTM. The other methods get compiled.
+    """
+
+    trains: ClassVar[tuple[str, ...]]  # The system's parts that learn; the rest are frozen.
+    discriminators: nn.ModuleList | None = None
+    image_size: int
+
+    def __init__(self, system: System, settings: Settings) -> None:
+        self.system = system
+        self.settings = settings
+        self.learner = nn.ModuleDict({name: system.get_submodule(name) for name in self.trains})
+        system.eval().requires_grad_(False)
+        self.learner.train().requires_grad_(True)
+
+    @abstractmethod
+    def prepare(self, batch: Batch) -> Inputs: ...
+
+    @abstractmethod
+    def forward(self, inputs: Inputs) -> Outputs:
+        """The learner's one pass, which serves both sides' losses."""
+
+    @abstractmethod
+    def learner_terms(self, inputs: Inputs, outputs: Outputs) -> Terms: ...
+
+    def discriminator_terms(self, inputs: Inputs, outputs: Outputs) -> Terms:
+        return {}
+
+    def adjust_gradients(self) -> None:  # noqa: B027
+        """Called with the learner's averaged gradients in place, just before they are applied."""

@@ -1,0 +1,137 @@
+"""From a recipe, a size and dotted overrides to checked settings."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from upath import UPath
+
+from raygan.errors import RayganError
+from raygan.files import locate
+from raygan.settings import Settings, Size, flatten
+
+BUILT_IN = Path(__file__).parent
+NOT_SETTINGS = ("description", "extends", "at_tiny_size", "at_paper_size", "under_paper_protocol")
+OTHER_LENGTH = {"epochs": "images", "images": "epochs"}
+
+
+def names() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
+
+
+def describe(recipe: str) -> str:
+    return str(_read(_find(recipe)).get("description", ""))
+
+
+def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
+    """Read `KEY=VALUE` words, each value as YAML."""
+    overrides = {}
+    for word in words:
+        key, equals, value = word.partition("=")
+        try:
+            overrides[key] = yaml.safe_load(value)
+        except yaml.YAMLError as error:
+            raise RayganError(f"Cannot read the value in {word!r}. Write it as in YAML.") from error
+        if not (equals and value):
+            raise RayganError(f"{word!r} is not a setting. Write KEY=VALUE, such as loss.damsm=5.")
+    return overrides
+
+
+def resolve(recipe: str, size: Size, overrides: Mapping[str, Any] | None = None) -> Settings:
+    """Later layers win: each ancestor and then its size, the paper's protocol if asked for, the overrides."""
+    lineage = _lineage(_find(recipe))
+    layers: list[Mapping[str, Any]] = []
+    for document in lineage:
+        layers.append({key: value for key, value in document.items() if key not in NOT_SETTINGS})
+        layers.append(document.get(f"at_{size}_size") or {})
+    overrides = overrides or {}
+    if _merge([*layers, overrides]).get("protocol") == "paper":
+        layers += [document.get("under_paper_protocol") or {} for document in lineage]
+    values = _merge([*layers, overrides])
+    _refuse_unknown(values)
+    try:
+        return Settings.model_validate(_nest(values | {"recipe": _find(recipe).stem, "size": size}))
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = ".".join(map(str, first["loc"]))
+        if first["type"] == "missing":
+            raise RayganError(f"{recipe} does not set {name}. Start it with `extends: dm-gan`.") from error
+        shown = f"{name}={values[name]}" if name in values else name
+        raise RayganError(f"Bad setting {shown}: {first['msg'].removeprefix('Value error, ')}.") from error
+
+
+def _find(recipe: str, beside: UPath | None = None) -> UPath:
+    if recipe in names():
+        return UPath(BUILT_IN / f"{recipe}.yaml")
+    path = locate(recipe) if beside is None or "://" in recipe else beside.parent / recipe
+    if not path.is_file():
+        raise RayganError(f"There is no recipe or file {recipe!r}. The recipes are {', '.join(names())}.")
+    return path
+
+
+def _read(path: UPath) -> dict[str, Any]:
+    try:
+        document = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise RayganError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(document, dict):
+        raise RayganError(f"{path} is not a recipe: it must hold `name: value` pairs.")
+    for block in NOT_SETTINGS[2:]:
+        if not isinstance(document.get(block) or {}, dict):
+            raise RayganError(f"In {path}, {block} must hold `name: value` pairs.")
+    return document
+
+
+def _lineage(path: UPath, descendants: tuple[UPath, ...] = ()) -> list[dict[str, Any]]:
+    """The recipe's ancestors, oldest first, then itself."""
+    if path.resolve() in descendants:
+        raise RayganError(f"{path} extends itself. Have it extend one of {', '.join(names())}.")
+    document = _read(path)
+    if "extends" not in document:
+        return [document]
+    parent = _find(str(document["extends"]), beside=path)
+    return [*_lineage(parent, (*descendants, path.resolve())), document]
+
+
+def _merge(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for layer in map(flatten, layers):
+        for name, value in layer.items():
+            # A length in one unit replaces an earlier layer's length in the other.
+            section, _, key = name.rpartition(".")
+            if key in OTHER_LENGTH and value is not None:
+                merged.pop(f"{section}.{OTHER_LENGTH[key]}", None)
+        merged |= layer
+    return merged
+
+
+def _setting_names(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from _setting_names(field.annotation, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}"
+
+
+def _refuse_unknown(values: Mapping[str, Any]) -> None:
+    known = [name for name in _setting_names(Settings) if name not in ("recipe", "size")]
+    for name in values:
+        if name not in known:
+            nearest = [other for other in known if other.endswith(f".{name}")]
+            nearest = nearest or difflib.get_close_matches(name, known, n=1)
+            cure = f"Did you mean {' or '.join(nearest)}?" if nearest else "`raygan recipes NAME` lists them."
+            raise RayganError(f"There is no setting {name!r}. {cure}")
+
+
+def _nest(values: Mapping[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for name, value in values.items():
+        *sections, key = name.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch.setdefault(section, {})
+        branch[key] = value
+    return tree

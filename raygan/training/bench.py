@@ -1,0 +1,84 @@
+"""Timing the real training step, without data loading."""
+
+import resource
+import statistics
+import sys
+import time
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from raygan.data.batches import Batch
+from raygan.errors import RayganError
+from raygan.settings import Settings
+from raygan.training.average import Average
+from raygan.training.runtime import Runtime
+from raygan.training.side import work_alone
+from raygan.training.step import Step, initial_system
+
+CUB_VOCABULARY = 5450
+WARM_UP_STEPS = {"cpu": 1, "cuda": 5}
+FEWEST_STEPS = 3
+
+
+def random_batch(batch_size: int, image_size: int, words: int, vocabulary_size: int, seed: int = 0) -> Batch:
+    random = torch.Generator().manual_seed(seed)
+    pixels = torch.randint(256, (batch_size, image_size, image_size, 3), generator=random, dtype=torch.uint8)
+    tokens = torch.randint(1, vocabulary_size, (batch_size, words), generator=random)
+    lengths = torch.randint(words // 2, words, (batch_size, 1), generator=random) + 1
+    return Batch(pixels, tokens * (torch.arange(words) < lengths), torch.arange(batch_size), seed)
+
+
+def bench(settings: Settings, phase: str, seconds: float, random_backbones: bool) -> dict[str, Any]:
+    """Take steps for about this long on one device, and report the median step."""
+    if phase not in settings.phases:
+        raise RayganError(f"{settings.recipe} has no phase {phase!r}, only {', '.join(settings.phases)}.")
+    device = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
+    runtime, schedule = Runtime.choose(device, settings.runtime), settings.schedule(phase)
+    system = initial_system(settings, CUB_VOCABULARY)
+    if not random_backbones:
+        system.load_backbones(settings.pretrained)
+    work_alone(device)
+    step = Step(system, settings, phase, runtime, settings.micro_batches_per_step)
+    average = Average(system, step.objective.trains, schedule.average_half_life_images)
+    images = settings.images_per_step(phase)
+    batch = random_batch(schedule.batch_size, step.objective.image_size, settings.data.words, CUB_VOCABULARY)
+
+    def timed_step() -> float:
+        start = time.perf_counter()
+        step([batch.to(device)] * settings.micro_batches_per_step)
+        average.update(images, images)
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    for _ in range(WARM_UP_STEPS[device.type]):
+        timed_step()
+    times: list[float] = []
+    while len(times) < FEWEST_STEPS or sum(times) < seconds:
+        times.append(timed_step())
+    peak_bytes = _peak_bytes(device)
+    with torch.compiler.set_stance("force_eager"), FlopCounterMode(display=False) as counter:
+        timed_step()
+    return {
+        "recipe": settings.recipe,
+        "size": settings.size,
+        "phase": phase,
+        "batch_size": schedule.batch_size,
+        "device": torch.cuda.get_device_name() if device.type == "cuda" else f"cpu, {torch.get_num_threads()} threads",
+        "precision": "bfloat16" if runtime.bfloat16 else "float32",
+        "steps": len(times),
+        "seconds_per_step": round(statistics.median(times), 4),
+        "fastest_step": round(min(times), 4),
+        "slowest_step": round(max(times), 4),
+        "images_per_second": round(images / statistics.median(times), 3),
+        "gflop_per_image": round(counter.get_total_flops() / images / 1e9, 3),
+        "peak_memory_gb": round(peak_bytes / 1e9, 2),
+    }
+
+
+def _peak_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,132 @@
+"""From what a user asks for to a checked run. Every refusal comes before any training starts."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import filelock
+from upath import UPath
+
+from raygan import recipes
+from raygan.data.prepare import fingerprint_of, prepare
+from raygan.data.sources import DRAWN, read_source
+from raygan.data.store import STORE, Store
+from raygan.data.subsets import training_and_validation
+from raygan.data.vocabulary import Vocabulary
+from raygan.errors import RayganError
+from raygan.files import is_local, locate
+from raygan.settings import Settings, Size, flatten
+from raygan.training.run import RUN, DataRecord, Run, RunRecord
+
+_OWN_STORE = "store"
+_LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class Request:
+    recipe: str
+    data: str
+    out: str
+    size: Size | None = None
+    workers: int | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+
+@contextlib.contextmanager
+def planned_run(
+    request: Request, default_size: Callable[[], Size], on_photo: Callable[[], object] = lambda: None
+) -> Iterator[Run]:
+    """The run that was asked for, with its data prepared and its folder held against other commands.
+
+    A new run is not saved yet, and its `micro_batches` may still be open.
+    """
+    folder = locate(request.out)
+    saved = _saved_run(folder)
+    size = request.size or (saved.settings.size if saved else default_size())
+    settings = recipes.resolve(request.recipe, size, request.overrides)
+    if saved:
+        if settings.micro_batches is None:
+            settings = settings.model_copy(update={"micro_batches": saved.settings.micro_batches})
+        _refuse_differences(folder, saved.settings, settings)
+    with _held(folder):
+        store = _store_for(request.data, folder, saved, on_photo)
+        training, _ = training_and_validation(store, settings.data.validation_share)
+        words = saved.record.vocabulary if saved else Vocabulary.from_captions(training.captions()).words
+        data = DataRecord(store=str(store.path), fingerprint=store.fingerprint, training_photos=len(training))
+        yield Run(folder, RunRecord(settings=settings, data=data, vocabulary=words))
+
+
+def with_workers(run: Run, workers: int) -> tuple[Run, int]:
+    """Fix a new run's micro-batches at one for each worker, and find how many workers can share them."""
+    micro_batches = run.settings.micro_batches or workers
+    settings = run.settings.model_copy(update={"micro_batches": micro_batches})
+    usable = max(count for count in range(1, workers + 1) if micro_batches % count == 0)
+    return Run(run.folder, run.record.model_copy(update={"settings": settings})), usable
+
+
+def _saved_run(folder: UPath) -> Run | None:
+    if RUN.is_in(folder):
+        return Run.open(folder)
+    if folder.is_file() or (folder.exists() and {path.name for path in folder.iterdir()} - {_OWN_STORE, _LOCK}):
+        raise RayganError(f"{folder} is not empty and is not a run. Give a new folder to --out.")
+    return None
+
+
+def _may_change(name: str) -> bool:
+    """Whether a setting leaves the meaning of the steps already taken as it is."""
+    return (
+        name in ("recipe", "max_steps")
+        or name.endswith((".epochs", ".images"))
+        or name.startswith(("logging.", "runtime."))
+    )
+
+
+def _refuse_differences(folder: UPath, saved: Settings, asked: Settings) -> None:
+    before, now = flatten(saved.model_dump()), flatten(asked.model_dump())
+    names = [name for name in before if before[name] != now[name] and not _may_change(name)]
+    if names:
+        names = ["recipe", *names] if saved.recipe != asked.recipe else names
+        differences = "; ".join(f"{name} is {before[name]}, not {now[name]}" for name in names[:4])
+        more = f"; and {len(names) - 4} more" if len(names) > 4 else ""
+        raise RayganError(
+            f"{folder} holds a run with other settings: its {differences}{more}.\n"
+            "Repeat its settings to resume it, or give a new folder to --out."
+        )
+
+
+def _store_for(data: str, folder: UPath, saved: Run | None, on_photo: Callable[[], object]) -> Store:
+    """The store that `data` is, or else the one made from it inside the run."""
+    store = Store(data) if data != DRAWN and STORE.is_in(locate(data)) else None
+    if saved:
+        fingerprint = store.fingerprint if store else fingerprint_of(read_source(data))
+        if fingerprint != saved.record.data.fingerprint:
+            raise RayganError(
+                f"{folder} holds a run on other data: {data} differs from {saved.record.data.store}.\n"
+                "Give the same data to resume it, or give a new folder to --out."
+            )
+        if store is None and STORE.is_in(folder / _OWN_STORE):
+            return Store(folder / _OWN_STORE)
+    return store or prepare(read_source(data), folder / _OWN_STORE, on_photo)
+
+
+@contextlib.contextmanager
+def _held(folder: UPath) -> Iterator[None]:
+    """Lock a local run folder. One that a refusal leaves with nothing in it is removed again."""
+    if not is_local(folder):
+        yield
+        return
+    existed = folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock((folder / _LOCK).path, blocking=False).acquire()
+    except filelock.Timeout as error:
+        raise RayganError(f"Another command is training in {folder}. Wait for it, or stop it.") from error
+    with lock:
+        try:
+            yield
+        finally:
+            if [path.name for path in folder.iterdir()] == [_LOCK]:
+                (folder / _LOCK).unlink()
+                if not existed:
+                    folder.rmdir()

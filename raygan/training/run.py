@@ -1,0 +1,99 @@
+"""The run folder: what it records, and how far each phase has come."""
+
+import itertools
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import ValidationError
+from upath import UPath
+
+from raygan.errors import RayganError
+from raygan.files import Format, remove_folder
+from raygan.settings import Section, Settings
+
+RUN = Format("run", "run.json", version=1)
+_PHASE_FOLDERS = ("samples", "tensorboard", "checkpoints")
+
+
+class DataRecord(Section):
+    store: str
+    fingerprint: str
+    training_photos: int
+
+
+class RunRecord(Section):
+    settings: Settings
+    data: DataRecord
+    vocabulary: list[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: UPath
+    record: RunRecord
+
+    @classmethod
+    def open(cls, folder: UPath) -> Self:
+        try:
+            return cls(folder, RunRecord.model_validate(RUN.read(folder)))
+        except ValidationError as error:
+            place = ".".join(map(str, error.errors()[0]["loc"]))
+            raise RayganError(f"{folder / RUN.filename} is damaged at {place}. Restore it.") from error
+
+    def save(self) -> None:
+        RUN.write(self.folder, self.record.model_dump(mode="json"))
+
+    @property
+    def settings(self) -> Settings:
+        return self.record.settings
+
+    @property
+    def model_folder(self) -> UPath:
+        return self.folder / "model"
+
+    @property
+    def metrics_file(self) -> UPath:
+        return self.folder / "metrics.jsonl"
+
+    def checkpoint_file(self, phase: str, step: int) -> UPath:
+        return self.folder / "checkpoints" / phase / f"step-{step:07d}.safetensors"
+
+    def checkpointed_steps(self, phase: str) -> list[int]:
+        folder = self.folder / "checkpoints" / phase
+        folder.fs.invalidate_cache()  # Another worker wrote them.
+        names = [file.name for file in folder.iterdir()] if folder.exists() else []
+        return sorted(int(match[1]) for name in names if (match := re.fullmatch(r"step-(\d+)\.safetensors", name)))
+
+    def steps_done(self, phase: str) -> int:
+        return max(self.checkpointed_steps(phase), default=0)
+
+    def steps_wanted(self, phase: str) -> int:
+        return self.settings.steps(phase, self.record.data.training_photos)
+
+    def phases_left(self) -> list[str]:
+        """The first unfinished phase and all after it, since those depend on it."""
+        phases = self.settings.phases
+        return list(itertools.dropwhile(lambda phase: self.steps_done(phase) >= self.steps_wanted(phase), phases))
+
+    def set_aside_outdated(self) -> UPath | None:
+        """Move away the phases that were built on one which is about to train further."""
+        outdated = [phase for phase in self.phases_left()[1:] if self.steps_done(phase)]
+        if not outdated:
+            return None
+        places = (self.folder / "set-aside" / str(number) for number in itertools.count(1))
+        aside = next(place for place in places if not place.exists())
+        # The model and the metrics are copied, so the run stays usable until they are replaced.
+        for path in (self.model_folder, self.metrics_file, self.folder / RUN.filename):
+            _copy(path, aside / path.name)
+        # Last phase first: if this is cut short, no phase outlives one that it depends on.
+        for phase, kind in itertools.product(reversed(outdated), _PHASE_FOLDERS):
+            _copy(self.folder / kind / phase, aside / kind / phase)
+            remove_folder(self.folder / kind / phase)
+        return aside
+
+
+def _copy(source: UPath, target: UPath) -> None:
+    if source.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.fs.copy(source.path, target.path, recursive=source.is_dir())
