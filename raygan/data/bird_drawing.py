@@ -58,7 +58,9 @@ def _ellipse(x: float, y: float, half_width: float, half_height: float) -> NDArr
 def _outlines(wing_lift: float) -> list[tuple[int, NDArray[np.float64]]]:
     """The parts of a bird that faces right, back to front, around the centre of its body."""
     shoulder = np.array([0.25, -0.02])
-    wing = np.array([[0.1, 0], [0, -0.24], [-0.4, -0.33], [-1.15, -0.1], [-0.75, 0.2], [-0.3, 0.32], [0, 0.22]])
+    wing = np.array(
+        [[0.1, 0], [0, -0.24], [-0.4, -0.33], [-1.15, -0.1], [-0.75, 0.2], [-0.3, 0.32], [0, 0.22]]
+    )
     crown = [[1.0, -0.66], [0.92, -0.98], [0.6, -1.14], [0.12, -1.12], [0.26, -0.85], [0.22, -0.62]]
     return [
         (TRIM, np.array([[-0.14, 0.5], [-0.06, 0.5], [-0.08, 0.98], [-0.16, 0.98]])),
@@ -104,7 +106,9 @@ def _draw_scenery(random: np.random.Generator, size: int) -> Image.Image:
     sky = Image.fromarray(np.linspace(top, bottom, size).astype(np.uint8)[:, None])
     scenery = sky.resize((size, size), Image.Resampling.NEAREST)
     pen = ImageDraw.Draw(scenery)
-    pen.circle((random.uniform(0, size), random.uniform(0, 0.4 * size)), random.uniform(0.08, 0.18) * size, sun)
+    pen.circle(
+        (random.uniform(0, size), random.uniform(0, 0.4 * size)), random.uniform(0.08, 0.18) * size, sun
+    )
     left, right = random.uniform(0.65, 0.95, 2) * size
     pen.polygon([(0, left), (size, right), (size, size), (0, size)], fill=ground)
     return scenery

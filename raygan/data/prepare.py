@@ -59,7 +59,9 @@ def prepare(items: Items, out: Location, on_photo: Callable[[], object] = lambda
     if STORE.is_in(folder):
         store = Store(folder)
         if store.fingerprint != fingerprint_of(items):
-            raise RayganError(f"{out} already holds a store of other data. Remove it, or choose another folder.")
+            raise RayganError(
+                f"{out} already holds a store of other data. Remove it, or choose another folder."
+            )
         return store
     existed = folder.exists()
     if existed and (folder.is_file() or (any(folder.iterdir()) and not (folder / _UNFINISHED).exists())):
@@ -107,7 +109,9 @@ def _write(items: Items, folder: UPath, on_photo: Callable[[], object]) -> None:
     lines = (json.dumps(asdict(item), ensure_ascii=False) + "\n" for item in skipped)
     (folder / SKIPPED_LIST).write_text("".join(lines), encoding="utf-8")
     splits = dict(counts.most_common())
-    STORE.write(folder, {"fingerprint": str(fingerprint), "splits": splits, "captions": captions, "skipped": reasons})
+    STORE.write(
+        folder, {"fingerprint": str(fingerprint), "splits": splits, "captions": captions, "skipped": reasons}
+    )
 
 
 def _cleaned(items: Iterator[Record | Skipped]) -> Iterator[Record | Skipped]:

@@ -44,7 +44,7 @@ def score_edits(model: Model, edits: int = 256) -> EditScores:
     random = np.random.default_rng(2)  # The data set's splits use 0 and 1.
     right, changes = [], []
     for number, wanted in zip(range(edits), itertools.cycle(combinations("test"))):
-        photo, mask = draw_bird(with_another_body(wanted, random), random)
+        photo, mask = draw_bird(_with_another_body(wanted, random), random)
         edited = model.edit(photo, describe(wanted, number % FULL_PHRASINGS), seed=number)
         read = read_colours(edited)
         right.append(read is not None and read.body == wanted.body)
@@ -52,7 +52,16 @@ def score_edits(model: Model, edits: int = 256) -> EditScores:
     return EditScores(float(np.mean(right)), float(np.mean(changes)))
 
 
-def with_another_body(colours: Colours, random: np.random.Generator) -> Colours:
+def examples(count: int = 8) -> list[tuple[str, Image.Image]]:
+    """Test captions, each with a bird that differs from it in body colour."""
+    random, unseen = np.random.default_rng(3), combinations("test")
+    chosen = [unseen[(number * (len(PALETTE) + 3) + 5) % len(unseen)] for number in range(count)]
+    return [
+        (describe(colours), draw_bird(_with_another_body(colours, random), random)[0]) for colours in chosen
+    ]
+
+
+def _with_another_body(colours: Colours, random: np.random.Generator) -> Colours:
     return colours._replace(body=str(random.choice([name for name in PALETTE if name != colours.body])))
 
 

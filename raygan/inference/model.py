@@ -60,7 +60,9 @@ class Model:
         if count < 1:
             raise RayganError(f"The count is {count}; it must be at least 1.")
         _check_seed(seed)
-        tokens = [self._tokens(caption) for caption in ([captions] if isinstance(captions, str) else captions)]
+        tokens = [
+            self._tokens(caption) for caption in ([captions] if isinstance(captions, str) else captions)
+        ]
         return self._pictures(tokens, seed, count)
 
     def edit(self, photo: Image.Image | Location, caption: str, seed: int = 0) -> Image.Image:
@@ -72,14 +74,18 @@ class Model:
         _check_seed(seed)
         tokens = self._tokens(caption)
         upright = photos.upright(photo if isinstance(photo, Image.Image) else _read_photo(photo))
-        return edit_at_full_size(upright, self.image_size, lambda images: self._draw([tokens], [seed], images))
+        return edit_at_full_size(
+            upright, self.image_size, lambda images: self._draw([tokens], [seed], images)
+        )
 
     def unknown_words(self, caption: str) -> list[str]:
         return self.vocabulary.unknown(caption)
 
     def _tokens(self, caption: str) -> list[int]:
         if len(caption) > MAX_CAPTION_CHARACTERS:
-            raise RayganError(f"A caption has {len(caption):,} characters; the limit is {MAX_CAPTION_CHARACTERS:,}.")
+            raise RayganError(
+                f"A caption has {len(caption):,} characters; the limit is {MAX_CAPTION_CHARACTERS:,}."
+            )
         if not split_words(caption):
             raise RayganError(f"The caption {caption!r} is empty. Describe the picture in words.")
         tokens, unknown = self.vocabulary.encode(caption), ", ".join(self.unknown_words(caption))
@@ -88,7 +94,9 @@ class Model:
                 f"The model knows no word of {caption!r}. Use words of its training captions; model.json lists them."
             )
         if unknown:
-            warnings.warn(f"Unknown words left out of {caption!r}: {unknown}", UnknownWordWarning, stacklevel=2)
+            warnings.warn(
+                f"Unknown words left out of {caption!r}: {unknown}", UnknownWordWarning, stacklevel=2
+            )
         return tokens
 
     def _pictures(self, tokens: list[list[int]], seed: int, count: int) -> Iterator[Image.Image]:

@@ -47,5 +47,7 @@ def read_model(folder: UPath) -> tuple[Card, System]:
         system.load_state_dict(weights, assign=True)
     except (ValidationError, OSError, SafetensorError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
-        raise RayganError(f"The model in {folder} is damaged ({cause}). Copy both its files again.") from error
+        raise RayganError(
+            f"The model in {folder} is damaged ({cause}). Copy both its files again."
+        ) from error
     return card, system.eval().requires_grad_(False)

@@ -20,7 +20,13 @@ class DamsmTerms(NamedTuple):
 
 
 def damsm_loss(
-    regions: Tensor, vector: Tensor, words: Tensor, sentence: Tensor, mask: Tensor, classes: Tensor, gammas: Gammas
+    regions: Tensor,
+    vector: Tensor,
+    words: Tensor,
+    sentence: Tensor,
+    mask: Tensor,
+    classes: Tensor,
+    gammas: Gammas,
 ) -> DamsmTerms:
     """Image i belongs to caption i. Other pairs of the same class count as neither right nor wrong."""
     with full_precision(regions):

@@ -7,14 +7,12 @@ from torch import Tensor, nn
 from raygan.networks.text_encoder import Text
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
-    """Each query's softmax mixture of the values of its own caption's real words.
+def attention(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
+    """Each query's softmax over its own caption's real words, as [batch, words, queries].
 
-    `queries` is [batch, queries, features]; `keys` and `values` are [batch, words, features].
+    With so few words, a softmax across rows vectorises better than one along them.
     """
-    # With so few words, a softmax across rows vectorises better than one along them.
-    scores = (keys @ queries.mT).masked_fill(~mask[..., None], -torch.inf)
-    return scores.softmax(1).mT @ values
+    return (keys @ queries.mT).masked_fill(~mask[..., None], -torch.inf).softmax(1)
 
 
 def _as_pixels(features: Tensor) -> Tensor:
@@ -34,7 +32,7 @@ class WordAttention(nn.Module):
 
     def forward(self, features: Tensor, text: Text) -> Tensor:
         words = self.project(text.words)
-        return _as_map(attend(_as_pixels(features), words, words, text.mask), features)
+        return _as_map(attention(_as_pixels(features), words, text.mask).mT @ words, features)
 
 
 class ChannelAttention(nn.Module):
@@ -46,7 +44,7 @@ class ChannelAttention(nn.Module):
 
     def forward(self, features: Tensor, text: Text) -> Tensor:
         words = self.project(text.words)
-        return attend(features.flatten(2), words, words, text.mask).view(features.shape)
+        return _as_map(words.mT @ attention(_as_pixels(features).mT, words, text.mask), features)
 
 
 class DynamicMemory(nn.Module):
@@ -68,7 +66,8 @@ class DynamicMemory(nn.Module):
         writing = (self.word_gate(text.words) + self.image_gate(summary)).sigmoid()  # (3)
         from_words, from_image = self.write_word(text.words).relu(), self.write_image(summary).relu()
         slots = from_words * writing + from_image * (1 - writing)  # (4)
-        read = attend(pixels, self.key(slots).relu(), self.value(slots).relu(), text.mask)  # (5), (6)
+        addresses = attention(pixels, self.key(slots).relu(), text.mask)  # (5)
+        read = addresses.mT @ self.value(slots).relu()  # (6)
         # The gate's two halves act on their own inputs, which saves joining them.
         on_pixels, on_read = self.response_gate.weight.chunk(2, dim=1)
         response = (F.linear(pixels, on_pixels, self.response_gate.bias) + F.linear(read, on_read)).sigmoid()

@@ -47,7 +47,9 @@ class Inception(nn.Module):
                     weights[f"{block}.bn.{key}"] for key in ("running_mean", "running_var", "weight", "bias")
                 )
                 kernel = weights[f"{block}.conv.weight"]
-                weight, bias = fuse_conv_bn_weights(kernel, None, mean, variance, self._NORM_EPSILON, scale, shift)
+                weight, bias = fuse_conv_bn_weights(
+                    kernel, None, mean, variance, self._NORM_EPSILON, scale, shift
+                )
                 conv.load_state_dict({"weight": weight, "bias": bias})
 
     def regions(self, images: Tensor) -> Tensor:
@@ -67,7 +69,11 @@ class VggDetails(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.features = nn.Sequential(
-            *_conv_relu(3, 64), *_conv_relu(64, 64), nn.MaxPool2d(2), *_conv_relu(64, 128), *_conv_relu(128, 128)
+            *_conv_relu(3, 64),
+            *_conv_relu(64, 64),
+            nn.MaxPool2d(2),
+            *_conv_relu(64, 128),
+            *_conv_relu(128, 128),
         )
         self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406])[:, None, None])
         self.register_buffer("deviation", torch.tensor([0.229, 0.224, 0.225])[:, None, None])

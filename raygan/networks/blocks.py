@@ -13,6 +13,14 @@ def initialise_orthogonally(network: nn.Module) -> None:
                 nn.init.zeros_(module.bias)
 
 
+def glu(features: Tensor) -> Tensor:
+    """A gated linear unit over the channels of a channels-last map.
+
+    Applied to dimension 1, `F.glu` gives its gradient in the other layout, which slows all before it.
+    """
+    return F.glu(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
 class UpsamplingConv(nn.Conv2d):
     """Nearest ×2 upsampling and then a 3×3 conv, in 2.25 times less arithmetic.
 
@@ -42,7 +50,7 @@ class UpBlock(nn.Module):
         self.norm = nn.BatchNorm2d(2 * outputs)
 
     def forward(self, features: Tensor) -> Tensor:
-        return F.glu(self.norm(self.conv(features)), dim=1)
+        return glu(self.norm(self.conv(features)))
 
 
 class ResidualBlock(nn.Module):
@@ -57,7 +65,7 @@ class ResidualBlock(nn.Module):
         return features + self._residual(self.conv1(features))
 
     def _residual(self, widened: Tensor) -> Tensor:
-        return self.norm2(self.conv2(F.glu(self.norm1(widened), dim=1)))
+        return self.norm2(self.conv2(glu(self.norm1(widened))))
 
 
 class SelfJoiningResidualBlock(ResidualBlock):

@@ -15,13 +15,19 @@ class Corrector(nn.Module):
 
     def __init__(self, settings: ModelSettings, detail_channels: int) -> None:
         super().__init__()
-        inputs, width, word_features = settings.generator.width, settings.dcm_width, settings.encoders.features
+        inputs, width, word_features = (
+            settings.generator.width,
+            settings.dcm_width,
+            settings.encoders.features,
+        )
         self.word_attention = WordAttention(inputs, word_features)
         self.channel_attention = ChannelAttention(settings.image_size, word_features)
         # The paper keeps all three joined parts' channels; a narrower corrector is much cheaper.
         self.narrow = nn.Identity() if width == 3 * inputs else nn.Conv2d(3 * inputs, width, 1)
         self.first_acm = AffineCombination(width, detail_channels, settings.acm_width)
-        self.residual = nn.Sequential(*(ResidualBlock(width) for _ in range(settings.generator.residual_blocks)))
+        self.residual = nn.Sequential(
+            *(ResidualBlock(width) for _ in range(settings.generator.residual_blocks))
+        )
         self.second_acm = AffineCombination(width, detail_channels, settings.acm_width)
         self.to_image = ToImage(width)
         initialise_orthogonally(self)

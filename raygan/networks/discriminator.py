@@ -22,7 +22,9 @@ class SentenceJoiningConv(nn.Conv2d):
 
     def __init__(self, channels: int, sentence_features: int) -> None:
         super().__init__(channels + sentence_features, channels, 3, padding=1)
-        self.register_buffer("taps_inside", F.unfold(torch.ones(1, 1, 4, 4), 3, padding=1)[0], persistent=False)
+        self.register_buffer(
+            "taps_inside", F.unfold(torch.ones(1, 1, 4, 4), 3, padding=1)[0], persistent=False
+        )
 
     def join(self, features: Tensor, rows: Tensor, sentences: Tensor) -> Tensor:
         """The conv of `features[rows[i]]` joined with `sentences[i]`, for each i."""
@@ -61,7 +63,10 @@ class Discriminator(nn.Module):
         """A logit for each image, and one for each pair of `images[rows[i]]` and `sentences[i]`."""
         features = self.trunk(images)
         joined = F.leaky_relu(self.joint.join(features, rows, sentences), LEAK)
-        unconditional, conditional = self.unconditional(features.flatten(1)), self.conditional(joined.flatten(1))
+        unconditional, conditional = (
+            self.unconditional(features.flatten(1)),
+            self.conditional(joined.flatten(1)),
+        )
         return unconditional[:, 0].float(), conditional[:, 0].float()
 
 

@@ -90,7 +90,9 @@ class Generator(nn.Module):
         initialise_orthogonally(self)
 
     def noise(self, batch: int, device: torch.device, random: torch.Generator | None = None) -> Noise:
-        return Noise(*(torch.randn(batch, size, device=device, generator=random) for size in self._noise_sizes))
+        return Noise(
+            *(torch.randn(batch, size, device=device, generator=random) for size in self._noise_sizes)
+        )
 
     def forward(self, text: Text, noise: Noise, photo: Photo | None = None) -> Stages:
         condition, mean, log_variance = self.conditioning(text.sentence, noise.epsilon)
@@ -103,4 +105,6 @@ class Generator(nn.Module):
         return Stages(stages, mean, log_variance)
 
     def images(self, stages: Stages) -> list[Tensor]:
-        return [to_image(features) for to_image, features in zip(self.to_images, stages.features, strict=True)]
+        return [
+            to_image(features) for to_image, features in zip(self.to_images, stages.features, strict=True)
+        ]

@@ -7,17 +7,24 @@ from torch import Tensor
 from raygan.errors import RayganError
 from raygan.files import locate
 from raygan.networks.backbones import Inception, VggDetails
+from raygan.settings import PretrainedSettings
 
 
-def load_pretrained(backbone: Inception | VggDetails, source: str, setting: str) -> None:
+def load_pretrained(backbone: Inception | VggDetails, sources: PretrainedSettings) -> None:
     """Fill a backbone from a safetensors file or a Hugging Face repository, or say how to supply it."""
+    setting = "inception" if isinstance(backbone, Inception) else "vgg"
+    source = getattr(sources, setting)
     try:
         backbone.load_pretrained(_read(source))
     except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
-        cause = f"it has no tensor {error}" if isinstance(error, KeyError) else str(error).strip().partition("\n")[0]
+        cause = (
+            f"it has no tensor {error}"
+            if isinstance(error, KeyError)
+            else str(error).strip().partition("\n")[0]
+        )
         raise RayganError(
             f"Cannot load the weights {source} ({cause}).\n"
-            f"Download timm's model.safetensors for it from huggingface.co and pass {setting}=FILE.safetensors."
+            f"Download timm's model.safetensors for it from huggingface.co and pass pretrained.{setting}=FILE.safetensors."
         ) from error
 
 

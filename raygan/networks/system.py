@@ -19,7 +19,9 @@ class System(nn.Module):
         self.settings = settings
         encoders = settings.encoders
         small = SmallBackbone(encoders.small_width) if encoders.backbones == "small" else None
-        self.text_encoder = TextEncoder(vocabulary_size, encoders.embedding, encoders.features, encoders.dropout)
+        self.text_encoder = TextEncoder(
+            vocabulary_size, encoders.embedding, encoders.features, encoders.dropout
+        )
         self.image_encoder = ImageEncoder(small or Inception(), encoders.features)
         self.vgg = VggDetails() if small is None and (with_details or settings.dcm) else None
         self.generator = Generator(settings)
@@ -27,10 +29,9 @@ class System(nn.Module):
         self.corrector = Corrector(settings, detail_channels) if settings.dcm else None
 
     def load_backbones(self, sources: PretrainedSettings) -> None:
-        if isinstance(self.image_encoder.backbone, Inception):
-            load_pretrained(self.image_encoder.backbone, sources.inception, "pretrained.inception")
-        if self.vgg is not None:
-            load_pretrained(self.vgg, sources.vgg, "pretrained.vgg")
+        for backbone in (self.image_encoder.backbone, self.vgg):
+            if isinstance(backbone, Inception | VggDetails):
+                load_pretrained(backbone, sources)
 
     @property
     def sees_photos(self) -> bool:

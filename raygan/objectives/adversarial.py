@@ -51,7 +51,8 @@ class Adversarial(Objective[Task, Drawing]):
         self.image_size = sizes[-1]
         self.sees_photos = sees_photos
         self.discriminators = nn.ModuleList(
-            Discriminator(size, settings.discriminator.width, settings.model.encoders.features) for size in sizes
+            Discriminator(size, settings.discriminator.width, settings.model.encoders.features)
+            for size in sizes
         )
 
     def prepare(self, batch: Batch) -> Task:
@@ -86,7 +87,9 @@ class Adversarial(Objective[Task, Drawing]):
         rows = torch.arange(3 * count, device=inputs.pull.device) % (2 * count)  # Real, fake, real again.
         sentences = torch.cat([inputs.own_sentence, inputs.text.sentence, inputs.wrong_sentence])
         terms = {}
-        for size, judge, reals, fakes in zip(self.sizes, self.discriminators, inputs.reals, outputs.fakes, strict=True):
+        for size, judge, reals, fakes in zip(
+            self.sizes, self.discriminators, inputs.reals, outputs.fakes, strict=True
+        ):
             unconditional, conditional = judge(torch.cat([reals, fakes.detach()]), rows, sentences)
             (real, fake), (real_matching, fake_matching, wrong) = unconditional.chunk(2), conditional.chunk(3)
             terms[f"discriminator_{size}"] = discriminator_loss(

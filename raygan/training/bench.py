@@ -10,7 +10,6 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from raygan.data.batches import Batch
-from raygan.errors import RayganError
 from raygan.settings import Settings
 from raygan.training.average import Average
 from raygan.training.runtime import Runtime
@@ -32,8 +31,6 @@ def random_batch(batch_size: int, image_size: int, words: int, vocabulary_size: 
 
 def bench(settings: Settings, phase: str, seconds: float, random_backbones: bool) -> dict[str, Any]:
     """Take steps for about this long on one device, and report the median step."""
-    if phase not in settings.phases:
-        raise RayganError(f"{settings.recipe} has no phase {phase!r}, only {', '.join(settings.phases)}.")
     device = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
     runtime, schedule = Runtime.choose(device, settings.runtime), settings.schedule(phase)
     system = initial_system(settings, CUB_VOCABULARY)
@@ -66,7 +63,9 @@ def bench(settings: Settings, phase: str, seconds: float, random_backbones: bool
         "size": settings.size,
         "phase": phase,
         "batch_size": schedule.batch_size,
-        "device": torch.cuda.get_device_name() if device.type == "cuda" else f"cpu, {torch.get_num_threads()} threads",
+        "device": torch.cuda.get_device_name()
+        if device.type == "cuda"
+        else f"cpu, {torch.get_num_threads()} threads",
         "precision": "bfloat16" if runtime.bfloat16 else "float32",
         "steps": len(times),
         "seconds_per_step": round(statistics.median(times), 4),

@@ -109,9 +109,15 @@ class Phase:
             words=self.settings.data.words,
         )
         per_step = self.settings.micro_batches_per_step
-        own = range((self.first_step - 1) * per_step + dist.get_rank(), self.last_step * per_step, dist.get_world_size())
+        own = range(
+            (self.first_step - 1) * per_step + dist.get_rank(),
+            self.last_step * per_step,
+            dist.get_world_size(),
+        )
         device, processes = self.runtime.device, self.runtime.loader_processes
-        loader = DataLoader(series, None, sampler=own, num_workers=processes, pin_memory=device.type == "cuda")
+        loader = DataLoader(
+            series, None, sampler=own, num_workers=processes, pin_memory=device.type == "cuda"
+        )
         return (batch.to(device) for batch in loader)
 
     def _decay(self, step: int) -> float:

@@ -68,7 +68,9 @@ def with_workers(run: Run, workers: int) -> tuple[Run, int]:
 def _saved_run(folder: UPath) -> Run | None:
     if RUN.is_in(folder):
         return Run.open(folder)
-    if folder.is_file() or (folder.exists() and {path.name for path in folder.iterdir()} - {_OWN_STORE, _LOCK}):
+    if folder.is_file() or (
+        folder.exists() and {path.name for path in folder.iterdir()} - {_OWN_STORE, _LOCK}
+    ):
         raise RayganError(f"{folder} is not empty and is not a run. Give a new folder to --out.")
     return None
 

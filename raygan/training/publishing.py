@@ -37,4 +37,6 @@ def _captions_with_other_photos(model: Model, examples: Subset) -> list[tuple[st
     records = (examples.split[int(row)] for row in np.random.default_rng(0).permutation(examples.rows))
     pairs = ((record.captions[0][:MAX_CAPTION_CHARACTERS], record.image) for record in records)
     usable = list(itertools.islice((pair for pair in pairs if model.vocabulary.encode(pair[0])), SHEET_ROWS))
-    return [(caption, open_photo(usable[(row + 1) % len(usable)][1])) for row, (caption, _) in enumerate(usable)]
+    return [
+        (caption, open_photo(usable[(row + 1) % len(usable)][1])) for row, (caption, _) in enumerate(usable)
+    ]

@@ -63,7 +63,9 @@ class Run:
         folder = self.folder / "checkpoints" / phase
         folder.fs.invalidate_cache()  # Another worker wrote them.
         names = [file.name for file in folder.iterdir()] if folder.exists() else []
-        return sorted(int(match[1]) for name in names if (match := re.fullmatch(r"step-(\d+)\.safetensors", name)))
+        return sorted(
+            int(match[1]) for name in names if (match := re.fullmatch(r"step-(\d+)\.safetensors", name))
+        )
 
     def steps_done(self, phase: str) -> int:
         return max(self.checkpointed_steps(phase), default=0)
@@ -74,7 +76,9 @@ class Run:
     def phases_left(self) -> list[str]:
         """The first unfinished phase and all after it, since those depend on it."""
         phases = self.settings.phases
-        return list(itertools.dropwhile(lambda phase: self.steps_done(phase) >= self.steps_wanted(phase), phases))
+        return list(
+            itertools.dropwhile(lambda phase: self.steps_done(phase) >= self.steps_wanted(phase), phases)
+        )
 
     def set_aside_outdated(self) -> UPath | None:
         """Move away the phases that were built on one which is about to train further."""

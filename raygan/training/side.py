@@ -29,7 +29,9 @@ def work_alone(device: torch.device) -> None:
 class Side:
     """Call the networks themselves, never the engine: a frozen side cannot be called through it."""
 
-    def __init__(self, networks: nn.Module, schedule: Schedule, learning_rate: float, accumulation: int) -> None:
+    def __init__(
+        self, networks: nn.Module, schedule: Schedule, learning_rate: float, accumulation: int
+    ) -> None:
         self.networks = networks
         self._learning_rate = learning_rate
         self._weights = {name: weight for name, weight in networks.named_parameters() if weight.requires_grad}
@@ -73,5 +75,8 @@ class Side:
             # Fused Adam walks memory in order, so each moment must have its weight's layout.
             self._adam.state[weight] = {
                 "step": state[f"{name}/step"].to(weight.device, copy=True),
-                **{key: torch.empty_like(weight).copy_(state[f"{name}/{key}"]) for key in ("exp_avg", "exp_avg_sq")},
+                **{
+                    key: torch.empty_like(weight).copy_(state[f"{name}/{key}"])
+                    for key in ("exp_avg", "exp_avg_sq")
+                },
             }

@@ -26,7 +26,9 @@ def initial_system(settings: Settings, vocabulary_size: int) -> System:
 class Step:
     """Takes a step on this worker's `accumulation` micro-batches. It never reads from the device."""
 
-    def __init__(self, system: System, settings: Settings, phase: str, runtime: Runtime, accumulation: int) -> None:
+    def __init__(
+        self, system: System, settings: Settings, phase: str, runtime: Runtime, accumulation: int
+    ) -> None:
         torch.manual_seed(settings.seed + settings.phases.index(phase))
         self.objective: Objective[Any, Any] = OBJECTIVES[phase](system, settings)
         self._runtime = runtime
@@ -37,8 +39,13 @@ class Step:
         self.discriminators = None
         if self.objective.discriminators is not None:
             assert isinstance(schedule, AdversarialSchedule)
-            networks, rate = self.objective.discriminators.to(runtime.device), schedule.discriminator_learning_rate
-            self.discriminators = self.sides["discriminators"] = Side(networks, schedule, rate * scale, accumulation)
+            networks, rate = (
+                self.objective.discriminators.to(runtime.device),
+                schedule.discriminator_learning_rate,
+            )
+            self.discriminators = self.sides["discriminators"] = Side(
+                networks, schedule, rate * scale, accumulation
+            )
         for module in (system, *(side.networks for side in self.sides.values())):
             module.to(memory_format=runtime.memory_format)  # type: ignore[call-overload]
 

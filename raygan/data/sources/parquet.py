@@ -13,7 +13,13 @@ from raygan.errors import RayganError
 
 LOOKS_FOR = ".parquet files"
 COLUMNS = {"image": ("image",), "captions": ("captions", "caption", "text"), "label": ("label", "class")}
-SPLIT_WORDS = {"train": "train", "test": "test", "validation": "validation", "valid": "validation", "val": "validation"}
+SPLIT_WORDS = {
+    "train": "train",
+    "test": "test",
+    "validation": "validation",
+    "valid": "validation",
+    "val": "validation",
+}
 
 
 def recognises(path: UPath) -> bool:
@@ -71,5 +77,7 @@ def _record(cells: dict[str, Any], name: str, split: str) -> Record | Skipped:
         name, image = image.get("path") or name, image.get("bytes")
     if not isinstance(image, bytes):
         return Skipped(name, "the row holds no image bytes")
-    texts = [text for text in (captions if isinstance(captions, list) else [captions]) if isinstance(text, str)]
+    texts = [
+        text for text in (captions if isinstance(captions, list) else [captions]) if isinstance(text, str)
+    ]
     return Record(name, split, image, texts, None if label is None else str(label))

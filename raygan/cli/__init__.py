@@ -1,0 +1,50 @@
+"""The `raygan` command. Each command imports its work when it runs, so that help is quick."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import typer
+
+from raygan.cli import bench, demo, pictures, prepare, recipes, train
+from raygan.errors import RayganError, UnknownWordWarning
+
+app = typer.Typer(
+    help="Train GANs that draw a picture from a caption and edit a photo by one.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    prepare.prepare,
+    recipes.recipes,
+    train.train,
+    pictures.generate,
+    pictures.edit,
+    bench.bench,
+):
+    app.command()(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    with warnings.catch_warnings(action="always", category=UnknownWordWarning):
+        warnings.showwarning = _show_warning
+        try:
+            status = app(words or ["--help"], prog_name="raygan", standalone_mode=False)
+        except typer.TyperException as error:
+            _fail(f"{error.format_message()} See `raygan {words[0]} --help`.", 2)
+        except (RayganError, OSError) as error:
+            _fail(str(error), 1)
+    sys.exit(status or 0)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)

@@ -1,0 +1,27 @@
+import json
+from typing import Annotated
+
+import typer
+
+from raygan.cli.options import AsJson, Overrides, Size
+
+
+def recipes(
+    recipe: Annotated[str | None, typer.Argument(help="A recipe's name, or a recipe file.")] = None,
+    overrides: Overrides = None,
+    size: Size = "paper",
+    as_json: AsJson = False,
+) -> None:
+    """List the recipes, or print one's settings."""
+    import yaml
+
+    from raygan.recipes import describe, names, parse_overrides, resolve
+
+    if recipe is not None:
+        settings = resolve(recipe, size, parse_overrides(overrides or ())).model_dump(mode="json")
+        print(json.dumps(settings) if as_json else yaml.safe_dump(settings, sort_keys=False).rstrip())
+    elif as_json:
+        print(json.dumps([{"name": name, "description": describe(name)} for name in names()]))
+    else:
+        for name in names():
+            print(f"{name:<12} {describe(name)}")

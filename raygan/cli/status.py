@@ -1,0 +1,57 @@
+"""The one line that shows what a long command is doing."""
+
+import datetime
+import time
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from raygan.training.progress import Progress
+
+LOG_SECONDS = 15
+
+
+class StatusLine:
+    """Rewritten in place on a terminal. In a log, it is repeated now and then."""
+
+    def __init__(self) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._live = Live(console=self._console, transient=True, redirect_stdout=False)
+        self._logged_at = time.monotonic()
+        self._photos = 0
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def say(self, message: str) -> None:
+        self._live.update("")
+        self._console.print(message, soft_wrap=True)
+        self._logged_at = time.monotonic()
+
+    def show(self, line: str) -> None:
+        if self._console.is_terminal:
+            self._live.update(line)
+        elif time.monotonic() - self._logged_at > LOG_SECONDS:
+            self.say(line)
+
+    def photo_prepared(self) -> None:
+        self._photos += 1
+        self.show(f"preparing  {self._photos:,} photos")
+
+    def progress(self, progress: "Progress") -> None:
+        line = (
+            f"{progress.phase:<10}  step {progress.step:,}/{progress.steps:,}  "
+            f"{progress.images_per_second:,.1f} images/s  "
+            f"{datetime.timedelta(seconds=round(progress.seconds_left))} left  data wait {progress.data_wait:.0%}"
+        )
+        if progress.step == progress.steps:
+            self.say(line)
+        else:
+            self.show(line)

@@ -1,0 +1,1 @@
+"""Finding or starting Ray, and placing the training loop on its workers."""

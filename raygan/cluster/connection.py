@@ -1,0 +1,96 @@
+"""Joining the cluster that RAY_ADDRESS names, or starting a Ray that is confined to this machine."""
+
+import contextlib
+import logging
+import os
+import secrets
+import site
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from raygan.errors import RayganError
+
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+
+
+def has_cluster() -> bool:
+    ray = sys.modules.get("ray")
+    return os.environ.get("RAY_ADDRESS", "") not in ("", "local") or bool(ray and ray.is_initialized())
+
+
+def confining_environment(home: Path) -> dict[str, str]:
+    """What keeps a Ray started under it on loopback. `home` is a scratch folder that stands in for the user's."""
+    # Even with usage statistics off, Ray asks the cloud metadata addresses where it is, unless this exists.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    return {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled://",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, Ray would trade loopback for a real address.
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        "GLOO_SOCKET_IFNAME": LOOPBACK,
+        "NCCL_SOCKET_IFNAME": LOOPBACK,
+    }
+
+
+@contextlib.contextmanager
+def connected() -> Iterator[None]:
+    """Leaves Ray as it found it."""
+    with contextlib.ExitStack() as stack:
+        if has_cluster():
+            _join(stack)
+        else:
+            _start_embedded(stack)
+        yield
+
+
+def _join(stack: contextlib.ExitStack) -> None:
+    import ray
+
+    if not ray.is_initialized():
+        try:
+            ray.init(logging_level=logging.ERROR, log_to_driver=False)
+        except ConnectionError as error:
+            raise RayganError(
+                f"No Ray cluster answers at RAY_ADDRESS={os.environ['RAY_ADDRESS']}. Unset it to train here."
+            ) from error
+        stack.callback(ray.shutdown)
+
+
+def _start_embedded(stack: contextlib.ExitStack) -> None:
+    real_home = str(Path.home())
+    scratch_home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="raygan-")))
+    stack.enter_context(_environment(confining_environment(scratch_home)))
+    import ray
+    from ray._private import ray_constants
+
+    # Ray read this setting when it was imported, which may have been before now.
+    stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    stack.callback(ray.shutdown)
+    ray.init(
+        address="local",
+        include_dashboard=False,
+        object_store_memory=256 * 2**20,  # Batches and weights never pass through it.
+        logging_level=logging.ERROR,
+        log_to_driver=False,
+        runtime_env={"env_vars": {"HOME": real_home}},  # For the user's credentials and model cache.
+    )
+    os.environ["HOME"] = real_home
+
+
+@contextlib.contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

@@ -1,0 +1,90 @@
+"""`raygan train`, from the request to the finished run."""
+
+import os
+from pathlib import Path
+from typing import Protocol
+
+from raygan.cluster.connection import connected, has_cluster
+from raygan.cluster.placement import Capacity
+from raygan.errors import RayganError
+from raygan.files import is_local, locate
+from raygan.settings import Size
+from raygan.training.planning import Request, planned_run, with_workers
+from raygan.training.progress import Progress
+from raygan.training.run import Run
+
+
+class Observer(Protocol):
+    def say(self, message: str) -> None: ...
+    def photo_prepared(self) -> None: ...
+    def progress(self, progress: Progress) -> None: ...
+
+
+def train(request: Request, observer: Observer) -> Run:
+    _refuse_temporary_output(request.out)
+    with planned_run(request, _default_size, observer.photo_prepared) as run:
+        if not run.phases_left():
+            observer.say("Every phase is finished.")
+            return run
+        _fetch_backbones(run)
+        embedded = not has_cluster()
+        with connected():
+            import ray
+
+            from raygan.cluster.workers import fit
+
+            capacity = Capacity([node["Resources"] for node in ray.nodes() if node["Alive"]])
+            available = capacity.workers(request.workers)
+            run, workers = with_workers(run, available)
+            resources = capacity.resources_per_worker(workers)
+            if aside := run.set_aside_outdated():
+                observer.say(f"The later phases must train again. What they had is in {aside}.")
+            run.save()
+            observer.say(_describe(run, workers, available, "GPU" if capacity.gpus else "CPU"))
+            try:
+                fit(run, workers, resources, embedded, observer.progress)
+            except SystemExit as error:  # Ray Train answers Ctrl-C by exiting as if all were well.
+                raise KeyboardInterrupt from error
+        if run.phases_left():
+            raise KeyboardInterrupt
+    return run
+
+
+def _default_size() -> Size:
+    import torch
+
+    return "paper" if has_cluster() or torch.cuda.is_available() else "tiny"
+
+
+def _refuse_temporary_output(out: str) -> None:
+    folder, here = locate(out), Path.cwd()
+    in_job_copy = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and "working_dir_files" in here.parts
+    if in_job_copy and is_local(folder) and Path(folder.path).is_relative_to(here):
+        raise RayganError(
+            f"{out} would be lost with the job's temporary folder. Give an absolute path or a URL."
+        )
+
+
+def _fetch_backbones(run: Run) -> None:
+    """Before Ray starts, so that missing weights fail at once."""
+    settings = run.settings
+    if settings.model.encoders.backbones == "pretrained":
+        from raygan.networks.backbones import Inception, VggDetails
+        from raygan.networks.pretrained import load_pretrained
+
+        load_pretrained(Inception(), settings.pretrained)
+        if settings.model.dcm or settings.loss.perceptual:
+            load_pretrained(VggDetails(), settings.pretrained)
+
+
+def _describe(run: Run, workers: int, available: int, kind: str) -> str:
+    settings, phase = run.settings, run.phases_left()[0]
+    message = (
+        f"Training {settings.recipe} at {settings.size} size on {run.record.data.training_photos:,} photos, "
+        f"with {workers} {kind} worker{'s' * (workers > 1)}"
+    )
+    if workers < available:
+        message += f" (the number must divide the run's micro_batches={settings.micro_batches})"
+    if run.steps_done(settings.phases[0]):
+        message += f", resuming {phase} after step {run.steps_done(phase):,}"
+    return f"{message}."

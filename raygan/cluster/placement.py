@@ -1,0 +1,33 @@
+"""How many workers the cluster has room for, and what each one gets."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from raygan.errors import RayganError
+
+
+@dataclass(frozen=True)
+class Capacity:
+    nodes: Sequence[Mapping[str, float]]  # Each node's resources.
+
+    @property
+    def gpus(self) -> int:
+        return int(sum(node.get("GPU", 0) for node in self.nodes))
+
+    def workers(self, asked: int | None) -> int:
+        """By default, one for each GPU, or else one that has all of a node's cores."""
+        if asked and 0 < self.gpus < asked:
+            raise RayganError(f"{asked} workers need a GPU each, but there are {self.gpus}. Lower --workers.")
+        return asked or self.gpus or 1
+
+    def resources_per_worker(self, workers: int) -> dict[str, float]:
+        if self.gpus:
+            return {"GPU": 1}
+        cores = [int(node.get("CPU", 0)) for node in self.nodes]
+        if not any(cores):
+            raise RayganError("The cluster has no CPUs or GPUs to train on. Start a worker node.")
+        for share in range(max(cores), 0, -1):
+            if sum(count // share for count in cores) >= workers:
+                return {"CPU": share}
+        workers_per_core = -(-workers // sum(cores))
+        return {"CPU": 1000 // workers_per_core / 1000}

@@ -1,0 +1,107 @@
+"""Running the training loop in Ray Train workers."""
+
+import contextlib
+import os
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+
+import pyarrow.fs
+import ray
+import ray.train
+import ray.train.torch
+from ray.util.queue import Queue
+
+from raygan.cluster.local_backend import LocalTorchConfig
+from raygan.errors import RayganError
+from raygan.files import is_local, remove_folder
+from raygan.training.allocator import allocator_environment
+from raygan.training.progress import Progress
+from raygan.training.run import Run
+
+REPORT_SECONDS = 0.5
+
+
+def fit(
+    run: Run, workers: int, resources: dict[str, float], embedded: bool, report: Callable[[Progress], object]
+) -> None:
+    # The run folder is what resumes. Ray Train would silently resume any name that it has seen.
+    name, scratch = f"raygan-{uuid.uuid4().hex[:12]}", run.folder / ".ray"
+    use_gpu = "GPU" in resources
+    backend = "nccl" if use_gpu else "gloo"
+    environment = allocator_environment() | {"DS_ACCELERATOR": "cuda" if use_gpu else "cpu"}
+    with tempfile.TemporaryDirectory(prefix="raygan-") as meeting, _relayed(report) as queue:
+        trainer = ray.train.torch.TorchTrainer(
+            lambda: _work(run, queue),
+            torch_config=LocalTorchConfig(backend, meeting_file=os.path.join(meeting, "store"))
+            if embedded
+            else ray.train.torch.TorchConfig(backend),
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=workers, use_gpu=use_gpu, resources_per_worker=resources
+            ),
+            run_config=ray.train.RunConfig(
+                name=name,
+                storage_path=scratch.path,
+                storage_filesystem=None
+                if is_local(scratch)
+                else pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(scratch.fs)),
+                worker_runtime_env={"env_vars": environment},
+            ),
+        )
+        try:
+            trainer.fit()
+        except ray.train.WorkerGroupError as error:
+            raise _cause(error) from error
+        finally:
+            remove_folder(scratch)
+
+
+def _work(run: Run, queue: Queue) -> None:
+    # Only workers pay for importing DeepSpeed.
+    from raygan.training.loop import train
+
+    sent_at = 0.0
+
+    def send(progress: Progress) -> None:
+        # ray.train.report would hold every worker until the controller's next poll.
+        nonlocal sent_at
+        if progress.step in (1, progress.steps) or time.monotonic() - sent_at > REPORT_SECONDS:
+            queue.put_nowait(progress)
+            sent_at = time.monotonic()
+
+    train(run, ray.train.torch.get_device(), send)
+
+
+@contextlib.contextmanager
+def _relayed(report: Callable[[Progress], object]) -> Iterator[Queue]:
+    """A queue whose items a thread hands to `report`, while the trainer blocks the main one."""
+    queue = Queue(actor_options={"num_cpus": 0})
+
+    def relay() -> None:
+        with contextlib.suppress(ray.exceptions.RayError):
+            while (progress := queue.get()) is not None:
+                report(progress)
+
+    thread = threading.Thread(target=relay, daemon=True)
+    thread.start()
+    try:
+        yield queue
+    finally:
+        with contextlib.suppress(ray.exceptions.RayError):
+            queue.put(None)
+            thread.join()
+            queue.shutdown(force=True)
+
+
+def _cause(error: ray.train.WorkerGroupError) -> Exception:
+    """What to tell the user. Anything unforeseen keeps its workers' tracebacks."""
+    for failure in error.worker_failures.values():
+        if isinstance(failure, RayganError):
+            return failure
+        if isinstance(failure, OSError):
+            return RayganError(f"A worker could not read or write: {failure}. The same command resumes.")
+        if isinstance(getattr(failure, "health_check_failure", None), ray.exceptions.RayError):
+            return RayganError("A worker died, perhaps for lack of memory. The same command resumes.")
+    return RuntimeError(str(error))
