@@ -43,6 +43,7 @@ class GeneratorSettings(Section):
     condition: PositiveInt
     width: PositiveInt
     memory: PositiveInt
+    first_width: Annotated[int, Field(ge=8)]
     first_size: Literal[16, 32, 64]
     stages: Annotated[int, Field(ge=1, le=4)]
     residual_blocks: PositiveInt
@@ -62,6 +63,12 @@ class ModelSettings(Section):
     dcm: bool
     dcm_width: PositiveInt
 
+    @model_validator(mode="after")
+    def _corrector_holds_the_last_stage(self) -> Self:
+        if self.dcm and self.dcm_width < self.generator.width:
+            raise ValueError("dcm_width must be at least generator.width")
+        return self
+
     @property
     def image_size(self) -> int:
         return self.generator.sizes[-1]
@@ -78,20 +85,6 @@ class PretrainedSettings(Section):
     vgg: str
 
 
-class PhotoSettings(Section):
-    """What the samples of a model that sees photos are given."""
-
-    dropout: BelowOne
-    swapped: Share
-    swapped_pull: NonNegativeFloat
-
-    @model_validator(mode="after")
-    def _shares_fit(self) -> Self:
-        if self.dropout + self.swapped > 1:
-            raise ValueError("dropout and swapped are shares of one batch, so their sum is at most 1")
-        return self
-
-
 class Gammas(Section):
     gamma1: PositiveFloat
     gamma2: PositiveFloat
@@ -103,6 +96,7 @@ class LossSettings(Gammas):
     damsm: NonNegativeFloat
     perceptual: NonNegativeFloat
     pixel: NonNegativeFloat
+    swapped_pull: NonNegativeFloat
     copy_penalty: NonNegativeFloat
 
 
@@ -133,6 +127,14 @@ class MatchingSchedule(Schedule, Gammas):
 
 class AdversarialSchedule(Schedule):
     discriminator_learning_rate: PositiveFloat
+    photo_dropout: BelowOne = 0.0
+    swapped_captions: Share = 0.0
+
+    @model_validator(mode="after")
+    def _shares_fit(self) -> Self:
+        if self.photo_dropout + self.swapped_captions > 1:
+            raise ValueError("photo_dropout and swapped_captions share one batch, so their sum is at most 1")
+        return self
 
 
 class RuntimeSettings(Section):
@@ -160,7 +162,6 @@ class Settings(Section):
     model: ModelSettings
     discriminator: DiscriminatorSettings
     pretrained: PretrainedSettings
-    photos: PhotoSettings
     loss: LossSettings
     matching: MatchingSchedule
     synthesis: AdversarialSchedule
@@ -175,6 +176,12 @@ class Settings(Section):
     @property
     def micro_batches_per_step(self) -> int:
         return self.micro_batches or 1
+
+    @property
+    def needs_photo(self) -> bool:
+        """Whether a part that sees photos never trains without one."""
+        parts = ((self.model.acm, self.synthesis), (self.model.dcm, self.correction))
+        return any(sees_photos and not schedule.photo_dropout for sees_photos, schedule in parts)
 
     def schedule(self, phase: str) -> Schedule:
         return getattr(self, phase)

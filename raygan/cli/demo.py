@@ -36,7 +36,7 @@ def demo(
     if model.can_edit:
         edits = score_edits(model)
         print(
-            f"  edited     new body colour {edits.body:.1%}, background moved by {edits.background_change:.3f}"
+            f"  edited     new body colour {edits.body:.1%}, background moved {edits.background_change:.3f}"
         )
     caption = '"a blue bird with yellow wings and a red crown"'
     print(f"\nLook at {sheet}, then try:")

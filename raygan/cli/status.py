@@ -46,10 +46,11 @@ class StatusLine:
         self.show(f"preparing  {self._photos:,} photos")
 
     def progress(self, progress: "Progress") -> None:
+        left = datetime.timedelta(seconds=round(progress.seconds_left))
         line = (
             f"{progress.phase:<10}  step {progress.step:,}/{progress.steps:,}  "
             f"{progress.images_per_second:,.1f} images/s  "
-            f"{datetime.timedelta(seconds=round(progress.seconds_left))} left  data wait {progress.data_wait:.0%}"
+            f"{left} left  data wait {progress.data_wait:.0%}"
         )
         if progress.step == progress.steps:
             self.say(line)

@@ -21,7 +21,7 @@ def has_cluster() -> bool:
 
 
 def confining_environment(home: Path) -> dict[str, str]:
-    """What keeps a Ray started under it on loopback. `home` is a scratch folder that stands in for the user's."""
+    """What keeps a Ray started under it on loopback. The scratch `home` stands in for the user's."""
     # Even with usage statistics off, Ray asks the cloud metadata addresses where it is, unless this exists.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     return {
@@ -29,7 +29,7 @@ def confining_environment(home: Path) -> dict[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled://",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, Ray would trade loopback for a real address.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Or Ray trades loopback for a real address, on Linux too.
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
         "GLOO_SOCKET_IFNAME": LOOPBACK,
         "NCCL_SOCKET_IFNAME": LOOPBACK,

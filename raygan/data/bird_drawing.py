@@ -21,8 +21,8 @@ PALETTE = {
     "white": (246, 246, 246),
 }
 BACKGROUND, BODY, WINGS, CROWN, TRIM = range(5)  # The values of a part mask. Trim is beak, eye and legs.
-MAX_TILT = 0.4
-WING_LIFTS = (0.0, 0.45, 0.9)
+MAX_TILT = 0.2
+WING_LIFTS = (0.0, 0.25, 0.5)
 _TRIM_COLOUR = (112, 88, 66)
 _OVERSAMPLING = 3
 
@@ -86,9 +86,9 @@ def draw_mask(pose: Pose, size: int) -> Image.Image:
 
 def _random_pose(random: np.random.Generator) -> Pose:
     return Pose(
-        x=random.uniform(0.42, 0.58),
-        y=random.uniform(0.44, 0.6),
-        scale=random.uniform(0.2, 0.28),
+        x=random.uniform(0.47, 0.53),
+        y=random.uniform(0.49, 0.55),
+        scale=random.uniform(0.24, 0.28),
         facing=int(random.choice((-1, 1))),
         tilt=random.uniform(-MAX_TILT, MAX_TILT),
         wing_lift=float(random.choice(WING_LIFTS)),

@@ -50,13 +50,13 @@ class Model:
         return cls(card, system.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
 
     def generate(self, captions: str | Sequence[str], seed: int = 0, count: int = 1) -> list[Image.Image]:
-        """`count` pictures for each caption in turn. A caption's pictures have the seeds `seed`, `seed + 1`, ..."""
+        """`count` pictures for each caption in turn. Each caption's have the seeds `seed`, `seed + 1`, ..."""
         return list(self.stream(captions, seed, count))
 
     def stream(self, captions: str | Sequence[str], seed: int = 0, count: int = 1) -> Iterator[Image.Image]:
         """As `generate`, but drawn a batch at a time. All the input is checked before any is drawn."""
         if not self.can_generate:
-            raise RayganError("This model needs a photo: use edit, or train with photos.dropout above 0.")
+            raise RayganError("This model needs a photo: use edit, or train with photo_dropout above 0.")
         if count < 1:
             raise RayganError(f"The count is {count}; it must be at least 1.")
         _check_seed(seed)
@@ -91,7 +91,7 @@ class Model:
         tokens, unknown = self.vocabulary.encode(caption), ", ".join(self.unknown_words(caption))
         if not tokens:
             raise RayganError(
-                f"The model knows no word of {caption!r}. Use words of its training captions; model.json lists them."
+                f"The model knows no word of {caption!r}. Use the words that its model.json lists."
             )
         if unknown:
             warnings.warn(

@@ -36,7 +36,7 @@ def damsm_loss(
 
 
 def word_scores(regions: Tensor, words: Tensor, mask: Tensor, gammas: Gammas) -> Tensor:
-    """[images, captions], from regions [images, features, height, width] and words [captions, words, features]."""
+    """The score of every image with every caption, as [images, captions]."""
     regions = regions.flatten(2)
     padding = ~mask
     # [images, captions, words, regions]

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from raygan.networks.blocks import UpsamplingConv
+from raygan.networks.blocks import QUIET, UpsamplingConv
 
 
 class Photo(NamedTuple):
@@ -25,9 +25,14 @@ class AffineCombination(nn.Module):
 
     def __init__(self, channels: int, photo_channels: int, hidden: int) -> None:
         super().__init__()
-        self.no_photo = nn.Parameter(torch.zeros(photo_channels))
+        self.no_photo = nn.Parameter(torch.randn(photo_channels))
         self.shared = UpsamplingConv(photo_channels, hidden, bias=True)
         self.scale_and_shift = nn.Conv2d(hidden, 2 * channels, 3, padding=1)
+
+    @torch.no_grad()
+    def start_quiet(self) -> None:
+        """Let the features pass almost unchanged at first. A random modulation takes long to unlearn."""
+        self.scale_and_shift.weight *= QUIET
 
     def forward(self, features: Tensor, photo: Tensor | None, present: Tensor | None) -> Tensor:
         half = features.shape[-1] // 2

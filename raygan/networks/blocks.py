@@ -4,6 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+# Scales a branch's first weights so that it adds little, while every weight still gets a gradient.
+QUIET = 0.03
+
 
 def initialise_orthogonally(network: nn.Module) -> None:
     for module in network.modules():

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from raygan.networks.affine import AffineCombination, Photo
 from raygan.networks.attention import ChannelAttention, WordAttention
-from raygan.networks.blocks import ResidualBlock, ToImage, initialise_orthogonally
+from raygan.networks.blocks import QUIET, ResidualBlock, ToImage, initialise_orthogonally
 from raygan.networks.text_encoder import Text
 from raygan.settings import ModelSettings
 
@@ -31,6 +31,20 @@ class Corrector(nn.Module):
         self.second_acm = AffineCombination(width, detail_channels, settings.acm_width)
         self.to_image = ToImage(width)
         initialise_orthogonally(self)
+
+    @torch.no_grad()
+    def start_from(self, last_stage: ToImage) -> None:
+        """Begin by drawing nearly the last stage's image, so that training corrects it and never relearns it."""
+        inputs = last_stage.conv.in_channels
+        self.first_acm.start_quiet()
+        self.second_acm.start_quiet()
+        for block in self.residual:
+            block.get_parameter("norm2.weight").mul_(QUIET)
+        if isinstance(self.narrow, nn.Conv2d):
+            self.narrow.weight *= QUIET
+            self.narrow.weight[:inputs, :inputs, 0, 0] = torch.eye(inputs)
+        self.to_image.conv.weight *= QUIET
+        self.to_image.conv.weight[:, :inputs] = last_stage.conv.weight
 
     def forward(self, features: Tensor, text: Text, photo: Photo | None = None) -> Tensor:
         seen = (photo.details, photo.present) if photo else (None, None)

@@ -1,5 +1,7 @@
 """The staged generator of the DM-GAN family."""
 
+import itertools
+import math
 from typing import NamedTuple
 
 import torch
@@ -44,17 +46,14 @@ class ConditioningAugmentation(nn.Module):
 
 
 class FirstStage(nn.Module):
-    """From a vector to 4×4 features, then up-blocks that each halve the channels."""
+    """From a vector to 4×4 features, then up-blocks that halve the channels, the last one to `width`."""
 
-    def __init__(self, inputs: int, width: int, size: int) -> None:
+    def __init__(self, inputs: int, channels: int, width: int, size: int) -> None:
         super().__init__()
-        channels = width * size // 4
         self.project = nn.Linear(inputs, 2 * channels * 4 * 4, bias=False)
         self.norm = nn.BatchNorm1d(2 * channels * 4 * 4)
-        self.up = nn.Sequential()
-        while channels > width:
-            self.up.append(UpBlock(channels, channels // 2))
-            channels //= 2
+        halved = [channels >> block for block in range(int(math.log2(size // 4)))]
+        self.up = nn.Sequential(*(UpBlock(*pair) for pair in itertools.pairwise([*halved, width])))
 
     def forward(self, vector: Tensor) -> Tensor:
         return self.up(F.glu(self.norm(self.project(vector)), dim=1).unflatten(1, (-1, 4, 4)))
@@ -80,7 +79,7 @@ class Generator(nn.Module):
         own, text_features = settings.generator, settings.encoders.features
         self._noise_sizes = (own.noise, own.condition)
         self.conditioning = ConditioningAugmentation(text_features, own.condition)
-        self.first = FirstStage(own.condition + own.noise, own.width, own.first_size)
+        self.first = FirstStage(own.condition + own.noise, own.first_width, own.width, own.first_size)
         self.acm = AffineCombination(own.width, text_features, settings.acm_width) if settings.acm else None
         self.refiners = nn.ModuleList(
             RefiningStage(own.width, text_features, own.memory, own.residual_blocks)
@@ -88,6 +87,8 @@ class Generator(nn.Module):
         )
         self.to_images = nn.ModuleList(ToImage(own.width) for _ in range(own.stages))
         initialise_orthogonally(self)
+        if self.acm is not None:
+            self.acm.start_quiet()
 
     def noise(self, batch: int, device: torch.device, random: torch.Generator | None = None) -> Noise:
         return Noise(

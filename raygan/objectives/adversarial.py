@@ -17,7 +17,7 @@ from raygan.networks.generator import Noise
 from raygan.networks.system import System
 from raygan.networks.text_encoder import Text
 from raygan.objectives.base import Objective, Terms
-from raygan.settings import Settings
+from raygan.settings import AdversarialSchedule, Settings
 
 
 class Task(NamedTuple):
@@ -43,16 +43,25 @@ class Drawing(NamedTuple):
 class Adversarial(Objective[Task, Drawing]):
     """Equation 10 of DM-ManiGAN, with photo dropout and swapped captions."""
 
-    discriminators: nn.ModuleList
+    discriminators: nn.ModuleDict
 
-    def __init__(self, system: System, settings: Settings, sizes: list[int], sees_photos: bool) -> None:
+    def __init__(
+        self,
+        system: System,
+        settings: Settings,
+        schedule: AdversarialSchedule,
+        sizes: list[int],
+        sees_photos: bool,
+    ) -> None:
         super().__init__(system, settings)
         self.sizes = sizes
         self.image_size = sizes[-1]
         self.sees_photos = sees_photos
-        self.discriminators = nn.ModuleList(
-            Discriminator(size, settings.discriminator.width, settings.model.encoders.features)
-            for size in sizes
+        self._photo_dropout = schedule.photo_dropout if sees_photos else 0
+        self._swapped_captions = schedule.swapped_captions if sees_photos else 0
+        width, features = settings.discriminator.width, settings.model.encoders.features
+        self.discriminators = nn.ModuleDict(
+            {str(size): Discriminator(size, width, features) for size in sizes}
         )
 
     def prepare(self, batch: Batch) -> Task:
@@ -63,10 +72,8 @@ class Adversarial(Objective[Task, Drawing]):
 
         # The batch is in random order, so evenly spaced lots give each role its share in every batch.
         lots = (rows + torch.rand((), device=device)) / len(images)
-        photos = self.settings.photos
-        dropout, swapped_share = (photos.dropout, photos.swapped) if self.sees_photos else (0, 0)
-        has_photo = lots >= dropout
-        swapped = has_photo & (lots < dropout + swapped_share) & has_other
+        has_photo = lots >= self._photo_dropout
+        swapped = has_photo & (lots < self._photo_dropout + self._swapped_captions) & has_other
         caption_rows = torch.where(swapped, other, rows)
 
         smaller = [F.interpolate(images, size, mode="bilinear", antialias=True) for size in self.sizes[:-1]]
@@ -75,7 +82,7 @@ class Adversarial(Objective[Task, Drawing]):
             text_classes=batch.classes[caption_rows],
             noise=self.system.generator.noise(len(images), device),
             has_photo=has_photo,
-            pull=torch.where(swapped, photos.swapped_pull, 1.0) * has_photo,
+            pull=torch.where(swapped, self.settings.loss.swapped_pull, 1.0) * has_photo,
             reals=[*smaller, images],
             own_sentence=text.sentence,
             wrong_sentence=text.sentence[other],
@@ -87,8 +94,8 @@ class Adversarial(Objective[Task, Drawing]):
         rows = torch.arange(3 * count, device=inputs.pull.device) % (2 * count)  # Real, fake, real again.
         sentences = torch.cat([inputs.own_sentence, inputs.text.sentence, inputs.wrong_sentence])
         terms = {}
-        for size, judge, reals, fakes in zip(
-            self.sizes, self.discriminators, inputs.reals, outputs.fakes, strict=True
+        for (size, judge), reals, fakes in zip(
+            self.discriminators.items(), inputs.reals, outputs.fakes, strict=True
         ):
             unconditional, conditional = judge(torch.cat([reals, fakes.detach()]), rows, sentences)
             (real, fake), (real_matching, fake_matching, wrong) = unconditional.chunk(2), conditional.chunk(3)
@@ -102,7 +109,7 @@ class Adversarial(Objective[Task, Drawing]):
         rows = torch.arange(len(fakes), device=fakes.device)
         terms = {
             f"adversarial_{size}": generator_loss(*judge(images, rows, inputs.text.sentence))
-            for size, judge, images in zip(self.sizes, self.discriminators, outputs.fakes, strict=True)
+            for (size, judge), images in zip(self.discriminators.items(), outputs.fakes, strict=True)
         }
         if weights.damsm:
             damsm = damsm_loss(*self.system.image_encoder(fakes), *inputs.text, inputs.text_classes, weights)
@@ -119,7 +126,13 @@ class Synthesis(Adversarial):
     trains = ("generator",)
 
     def __init__(self, system: System, settings: Settings) -> None:
-        super().__init__(system, settings, settings.model.generator.sizes, sees_photos=settings.model.acm)
+        super().__init__(
+            system,
+            settings,
+            settings.synthesis,
+            settings.model.generator.sizes,
+            sees_photos=settings.model.acm,
+        )
 
     def forward(self, inputs: Task) -> Drawing:
         generator, weights = self.system.generator, self.settings.loss
@@ -133,13 +146,19 @@ class Correction(Adversarial):
     trains = ("corrector",)
 
     def __init__(self, system: System, settings: Settings) -> None:
-        super().__init__(system, settings, [settings.model.image_size], sees_photos=True)
+        super().__init__(system, settings, settings.correction, [settings.model.image_size], sees_photos=True)
+        self.learner["corrector"].start_from(system.generator.to_images[-1])  # type: ignore[operator]
 
     def forward(self, inputs: Task) -> Drawing:
         photo = self.system.see(inputs.reals[-1], inputs.has_photo, with_details=True)
         features = self.system.generator(inputs.text, inputs.noise, photo).features[-1]
         fakes = self.learner["corrector"](features, inputs.text, photo)
-        terms = {}
-        if penalty := self.settings.loss.copy_penalty:
-            terms["copy_penalty"] = -penalty * absolute_distance(fakes, inputs.reals[-1], inputs.has_photo)
+        weights, terms = self.settings.loss, {}
+        if weights.pixel and self._photo_dropout:
+            # With no photo to take detail from, an unheld corrector fools its discriminator with noise.
+            uncorrected = self.system.generator.to_images[-1](features)
+            terms["anchor"] = weights.pixel * absolute_distance(fakes, uncorrected, ~inputs.has_photo)
+        if weights.copy_penalty:
+            distance = absolute_distance(fakes, inputs.reals[-1], inputs.has_photo)
+            terms["copy_penalty"] = -weights.copy_penalty * distance
         return Drawing([fakes], photo, terms)

@@ -21,7 +21,7 @@ class Objective(ABC, Generic[Inputs, Outputs]):
     """
 
     trains: ClassVar[tuple[str, ...]]  # The system's parts that learn; the rest are frozen.
-    discriminators: nn.ModuleList | None = None
+    discriminators: nn.ModuleDict | None = None  # By the size of image that each judges.
     image_size: int
 
     def __init__(self, system: System, settings: Settings) -> None:
@@ -44,5 +44,5 @@ class Objective(ABC, Generic[Inputs, Outputs]):
     def discriminator_terms(self, inputs: Inputs, outputs: Outputs) -> Terms:
         return {}
 
-    def adjust_gradients(self) -> None:  # noqa: B027
+    def adjust_gradients(self) -> None:
         """Called with the learner's averaged gradients in place, just before they are applied."""

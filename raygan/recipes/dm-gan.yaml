@@ -3,15 +3,14 @@ description: Text to picture in three stages with dynamic memory (Zhu and others
 data: {words: 18, validation_share: 0.1}
 model:
   encoders: {embedding: 300, dropout: 0.5, features: 256, backbones: pretrained, small_width: 16}
-  generator: {noise: 100, condition: 100, width: 64, memory: 128, first_size: 64, stages: 3, residual_blocks: 2}
+  generator: {noise: 100, condition: 100, width: 64, memory: 128, first_width: 1024, first_size: 64, stages: 3, residual_blocks: 2}
   acm: false
   acm_width: 128
   dcm: false
   dcm_width: 192
 discriminator: {width: 32}
 pretrained: {inception: timm/inception_v3.tv_in1k, vgg: timm/vgg16.tv_in1k}
-photos: {dropout: 0, swapped: 0, swapped_pull: 0}
-loss: {kl: 1, damsm: 5, perceptual: 0, pixel: 0, copy_penalty: 0, gamma1: 4, gamma2: 5, gamma3: 10}
+loss: {kl: 1, damsm: 5, perceptual: 0, pixel: 0, swapped_pull: 0, copy_penalty: 0, gamma1: 4, gamma2: 5, gamma3: 10}
 matching:
   epochs: 200
   batch_size: 48
@@ -37,19 +36,20 @@ logging: {every_steps: 50, checkpoint_seconds: 600}
 at_tiny_size:
   model:
     encoders: {embedding: 64, dropout: 0.2, features: 64, backbones: small}
-    generator: {noise: 32, condition: 32, width: 16, memory: 32, first_size: 16, residual_blocks: 1}
+    generator: {noise: 8, condition: 16, width: 16, memory: 32, first_width: 128, first_size: 16, residual_blocks: 1}
     acm_width: 16
     dcm_width: 16
   discriminator: {width: 16}
-  loss: {damsm: 1}
-  matching: {images: 25600, batch_size: 32, image_size: 64}
+  loss: {kl: 0.05, damsm: 0.2}
+  matching: {images: 32000, batch_size: 32, image_size: 64}
   synthesis: &tiny_adversarial
-    images: 32000
-    batch_size: 16
-    learning_rate: 1.0e-3
-    discriminator_learning_rate: 1.0e-3
+    images: 36000
+    batch_size: 8
+    learning_rate: 2.0e-3
+    discriminator_learning_rate: 2.0e-3
+    betas: [0, 0.99]
     average_half_life_images: 2000
-  correction: {<<: *tiny_adversarial, images: 9600}
+  correction: {<<: *tiny_adversarial, images: 8000, discriminator_learning_rate: 5.0e-4}
   logging: {every_steps: 25, checkpoint_seconds: 30}
 
 under_paper_protocol:

@@ -2,9 +2,11 @@ description: dm-gan with ACM, a perceptual loss and DCM; one model that generate
 extends: dm-gan
 
 model: {acm: true, dcm: true}
-photos: {dropout: 0.333, swapped: 0.333, swapped_pull: 0.25}
-loss: {perceptual: 1, pixel: 20}
+loss: {perceptual: 1, pixel: 20, swapped_pull: 0.25}
+synthesis: {photo_dropout: 0.5, swapped_captions: 0.375}
+correction: {photo_dropout: 0.25, swapped_captions: 0.625}
 
 under_paper_protocol:
-  photos: {dropout: 0, swapped: 0}
   loss: {pixel: 0}
+  synthesis: {photo_dropout: 0, swapped_captions: 0}
+  correction: {photo_dropout: 0, swapped_captions: 0}

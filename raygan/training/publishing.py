@@ -23,7 +23,7 @@ def publish(run: Run, phase: str, step: int, averaged: System, examples: Subset)
         averaged.corrector = None  # It has not been trained yet.
     card = Card(
         recipe=settings.recipe,
-        needs_photo=settings.photos.dropout == 0,
+        needs_photo=settings.needs_photo,
         networks=settings.model,
         vocabulary=run.record.vocabulary,
     )

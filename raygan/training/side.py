@@ -49,7 +49,7 @@ class Side:
         self._engine.enable_backward_allreduce = dist.get_world_size() > 1
 
     def learn(self, loss: Tensor, adjust_gradients: Callable[[], None] = lambda: None) -> None:
-        """Add a micro-batch's gradients. After the step's last one, average them over workers and apply them."""
+        """Add a micro-batch's gradients. After the step's last, average over workers and apply them."""
         self._engine.backward(loss)
         if self._engine.is_gradient_accumulation_boundary():
             adjust_gradients()

@@ -1,0 +1,136 @@
+"""The commands that need no Ray, and the refusals that come before it."""
+
+import json
+import subprocess
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+import raygan
+from raygan.cli import main
+from raygan.cluster import launch
+from tests.pictures import largest_difference, noise_picture, saved
+from tests.training import SMALL_WORDS, contents, copy_of
+
+
+@pytest.fixture
+def run_command(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(launch, "connected", lambda: pytest.fail("Ray was started"))
+
+    def run(*words):
+        with pytest.raises(SystemExit) as stop:
+            main([str(word) for word in words])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "raygan", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "generate" in result.stdout
+    assert not imported & {"torch", "ray", "numpy", "pyarrow", "pydantic"}
+
+
+def test_recipes(run_command):
+    assert {"dm-gan", "dm-manigan"} <= {
+        recipe["name"] for recipe in json.loads(run_command("recipes", "--json")[1])
+    }
+    assert "damsm: 3.0" in run_command("recipes", "dm-gan", "loss.damsm=3")[1]
+
+
+def test_prepare_prints_json_alone(run_command, tmp_path):
+    rows = {"image": [saved(noise_picture(8, 8)), b"junk"], "captions": [["a", "b"], ["c"]]}
+    pq.write_table(pa.table(rows), tmp_path / "train.parquet")
+    summary = json.loads(run_command("prepare", "train.parquet", "store", "--json")[1])
+    assert [summary[key] for key in ("images", "captions", "splits", "skipped")] == [1, 2, {"train": 1}, 1]
+
+
+def test_generate_writes_pythons_pictures_in_caption_order(run_command, finished_run, tmp_path):
+    captions = ["yellow/../bird", "a red zorp", *["blue bird"] * 4]
+    status, _, errors = run_command(
+        "generate", finished_run.folder, *captions, "--out", "a", "--seed", 9, "--count", 2
+    )
+    assert (status, errors) == (0, "warning: Unknown words left out of 'a red zorp': zorp\n")
+    expected = raygan.load(finished_run.folder).generate(
+        [caption.replace("zorp", "") for caption in captions], 9, 2
+    )
+    for file, picture in zip(sorted((tmp_path / "a").iterdir()), expected, strict=True):
+        assert largest_difference(Image.open(file), picture) == 0
+
+
+def test_generate_overwrites_no_other_picture(run_command, finished_run, tmp_path):
+    (tmp_path / "0000-a-bird-seed0.png").write_bytes(b"mine")
+    for _ in range(2):
+        run_command("generate", finished_run.folder, "a bird", "--out", ".")
+    assert len(contents(tmp_path)) == 2
+    assert b"mine" in contents(tmp_path).values()
+
+
+def test_edit(run_command, finished_run, tmp_path):
+    noise_picture(120, 70).save(tmp_path / "photo.jpg")
+    assert (
+        run_command("edit", finished_run.folder, "photo.jpg", "a bird", "--out", "new/edit.png", "--seed", 2)[
+            0
+        ]
+        == 0
+    )
+    expected = raygan.load(finished_run.folder).edit(Image.open(tmp_path / "photo.jpg"), "a bird", seed=2)
+    assert largest_difference(Image.open(tmp_path / "new/edit.png"), expected) == 0
+
+
+def test_a_finished_run_starts_no_ray(run_command, store, finished_run, tmp_path):
+    run = copy_of(finished_run, tmp_path / "run")
+    status, _, errors = run_command("train", "dm-manigan", "--data", store.path, "--out", run, *SMALL_WORDS)
+    assert (status, errors) == (0, "Every phase is finished.\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train dm-gam --data STORE --out run", "The recipes are dm-gan"),
+        ("train dm-gan --data absent --out run", "absent does not exist"),
+        ("train dm-gan --data STORE --out run loss.kll=1", "Did you mean loss.kl?"),
+        ("train dm-gan --data STORE --out run --size huge", "'huge' is not one of"),
+        ("train dm-gan --data STORE --out run --workers 0", "--workers"),
+        ("train dm-gan --data STORE --out notes.png", "not a run"),
+        ("train dm-gan --data STORE --out nowhere://run", "Cannot open"),
+        ("train dm-gan --data STORE", "Missing option '--out'"),
+        (
+            "train dm-gan --data STORE --out run --size paper pretrained.inception=a.safetensors",
+            "inception=FILE",
+        ),
+        ("prepare . store", "found notes.png"),
+        ("generate absent bird --out a", "absent does not exist"),
+        ("generate MODEL bird zorp --out a", "knows no word of 'zorp'"),
+        ("generate MODEL bird --seed -1 --out a", "seed is -1"),
+        ("edit MODEL notes.png bird --out a.png", "notes.png is not in a known image format"),
+        ("edit MODEL notes.png bird --out notes.png", "the photo itself"),
+        ("edit MODEL notes.png bird --out a.txt", "ending in .png"),
+        ("bench dm-gan --phase correction", "no phase 'correction'"),
+    ],
+)
+def test_a_mistake_is_explained_briefly_and_harms_nothing(
+    run_command, store, finished_run, tmp_path, line, cause
+):
+    (tmp_path / "notes.png").write_text("notes")
+    places = {"STORE": store.path, "MODEL": finished_run.folder}
+    status, output, errors = run_command(*(places.get(word, word) for word in line.split()))
+    assert status != 0
+    assert output == ""
+    assert cause in errors
+    assert len(errors.splitlines()) <= 2
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["notes"]
+
+
+def test_bench_prints_json_alone_and_needs_no_ray(tmp_path):
+    (tmp_path / "ray.py").write_text("raise ImportError")
+    words = ["bench", "dm-gan", "--size", "tiny", "--batch-size", "4", "--seconds", "0", "--json"]
+    result = json.loads(subprocess.check_output([sys.executable, "-m", "raygan", *words], cwd=tmp_path))
+    assert result["batch_size"] == 4
+    assert min(result[key] for key in ("images_per_second", "gflop_per_image", "peak_memory_gb")) > 0

@@ -1,0 +1,163 @@
+"""Each fast form against the plain one, in outputs and gradients."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from raygan.losses.damsm import word_scores
+from raygan.networks.affine import AffineCombination
+from raygan.networks.attention import ChannelAttention, DynamicMemory, WordAttention
+from raygan.networks.blocks import ResidualBlock, SelfJoiningResidualBlock, UpsamplingConv, glu
+from raygan.networks.discriminator import SentenceJoiningConv
+from raygan.networks.text_encoder import Text, TextEncoder
+from raygan.objectives import OBJECTIVES
+from raygan.settings import Gammas
+from tests.gradients import assert_same
+from tests.training import small_batch, small_settings, small_system
+
+LENGTHS = st.lists(st.integers(1, 6), min_size=1, max_size=4)
+
+
+def random(*shape):
+    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
+
+
+def random_text(lengths):
+    return Text(
+        random(len(lengths), 6, 5), random(len(lengths), 5), torch.arange(6) < torch.tensor(lengths)[:, None]
+    )
+
+
+@given(st.integers(1, 20), st.integers(12, 20), st.booleans())
+def test_upsampling_conv(height, width, bias):
+    conv, features = UpsamplingConv(3, 4, bias).double(), random(2, 3, height, width)
+    plain = F.conv2d(
+        F.interpolate(features, scale_factor=2, mode="nearest"), conv.weight, conv.bias, padding=1
+    )
+    assert_same(conv(features), plain, features, *conv.parameters())
+
+
+def test_self_joining_residual_block():
+    block, features = SelfJoiningResidualBlock(6).double(), random(2, 3, 5, 5)
+    plain = ResidualBlock.forward(block, torch.cat([features, features], dim=1))
+    assert_same(block(features), plain, features, *block.parameters())
+
+
+def test_glu():
+    features = random(2, 6, 4, 5)
+    assert_same(glu(features), features[:, :3] * features[:, 3:].sigmoid(), features)
+
+
+def test_sentence_as_a_bias():
+    conv, features, sentences = SentenceJoiningConv(3, 5).double(), random(2, 3, 4, 4), random(3, 5)
+    rows = torch.tensor([0, 1, 0])
+    plain = conv(torch.cat([features[rows], sentences[..., None, None].expand(-1, -1, 4, 4)], dim=1))
+    assert_same(conv.join(features, rows, sentences), plain, features, sentences, *conv.parameters())
+
+
+def test_real_fake_and_wrong_in_one_discriminator_pass():
+    objective = OBJECTIVES["synthesis"](small_system(), small_settings())
+    task = objective.prepare(small_batch())
+    drawing, judge = objective.forward(task), objective.discriminators["64"]
+
+    def cross_entropies(images, sentences, target):
+        logits = judge(images.detach(), torch.arange(4), sentences)
+        return [F.binary_cross_entropy(logit.sigmoid(), torch.full((4,), target)) for logit in logits]
+
+    real = cross_entropies(task.reals[-1], task.own_sentence, 1.0)
+    fake = cross_entropies(drawing.fakes[-1], task.text.sentence, 0.0)
+    wrong = cross_entropies(task.reals[-1], task.own_sentence.roll(-1, 0), 0.0)[1]
+    fast = objective.discriminator_terms(task, drawing)["discriminator_64"]
+    assert_same(fast, sum(real) / 2 + (sum(fake) + wrong) / 3, *judge.parameters())
+
+
+@given(LENGTHS)
+def test_text_encoder_is_a_packed_bidirectional_lstm(lengths):
+    encoder = TextEncoder(9, 4, 6, dropout=0).double()
+    lstm = nn.LSTM(4, 3, batch_first=True, bidirectional=True).double()
+    weights = dict(encoder.forward_lstm.named_parameters())
+    weights |= {f"{name}_reverse": weight for name, weight in encoder.backward_lstm.named_parameters()}
+    for name, weight in weights.items():
+        setattr(lstm, name, weight)
+    tokens = torch.randint(1, 9, (len(lengths), 6)) * random_text(lengths).mask
+    packed = pack_padded_sequence(encoder.embedding(tokens), lengths, batch_first=True, enforce_sorted=False)
+    outputs, (finals, _) = lstm(packed)
+    text = encoder(tokens)
+    assert_same(text.words, pad_packed_sequence(outputs, True, total_length=6)[0], *encoder.parameters())
+    assert_same(text.sentence, torch.cat(list(finals), dim=1), *encoder.parameters())
+
+
+@given(LENGTHS)
+def test_damsm_word_scores(lengths):
+    regions, text = random(3, 5, 2, 2), random_text(lengths)
+
+    def score(image, words):
+        image = image.flatten(1).T
+        contexts = (4 * (words @ image.T).softmax(0)).softmax(1) @ image
+        return 10 * (5 * F.cosine_similarity(words, contexts)).exp().sum().log()
+
+    captions = [words[:length] for words, length in zip(text.words, lengths, strict=True)]
+    plain = torch.stack([score(image, words) for image in regions for words in captions]).view(3, -1)
+    fast = word_scores(regions, text.words, text.mask, Gammas(gamma1=4, gamma2=5, gamma3=10))
+    assert_same(fast, plain, regions, text.words)
+
+
+def memory_by_the_equations(memory, features, words):
+    pixels = features.flatten(1).T
+    mean = pixels.detach().mean(0)
+    gates = [(memory.word_gate(word) + memory.image_gate(mean)).sigmoid() for word in words]
+    slots = [
+        memory.write_word(word).relu() * gate + memory.write_image(mean).relu() * (1 - gate)
+        for word, gate in zip(words, gates, strict=True)
+    ]
+    responses = []
+    for pixel in pixels:
+        addresses = torch.stack([memory.key(slot).relu() @ pixel for slot in slots]).softmax(0)
+        read = sum(
+            address * memory.value(slot).relu() for address, slot in zip(addresses, slots, strict=True)
+        )
+        gate = memory.response_gate(torch.cat([pixel, read])).sigmoid()
+        responses.append(read * gate + pixel * (1 - gate))
+    return torch.stack(responses).T
+
+
+def word_attention_by_the_equations(attention, features, words):
+    projected = attention.project(words)
+    return torch.stack([(projected @ pixel).softmax(0) @ projected for pixel in features.flatten(1).T]).T
+
+
+def channel_attention_by_the_equations(attention, features, words):
+    projected = attention.project(words)
+    return torch.stack([(projected @ channel).softmax(0) @ projected for channel in features.flatten(1)])
+
+
+@pytest.mark.parametrize(
+    ("build", "by_the_equations"),
+    [
+        (lambda: DynamicMemory(3, 5, 6), memory_by_the_equations),
+        (lambda: WordAttention(3, 5), word_attention_by_the_equations),
+        (lambda: ChannelAttention(2, 5), channel_attention_by_the_equations),
+    ],
+)
+@given(lengths=LENGTHS)
+def test_reading_words_in_a_padded_batch(build, by_the_equations, lengths):
+    reader, features, text = build().double(), random(len(lengths), 3, 2, 2), random_text(lengths)
+    plain = torch.stack(
+        [by_the_equations(reader, features[n], text.words[n, :length]) for n, length in enumerate(lengths)]
+    )
+    assert_same(reader(features, text).flatten(2), plain, features, text.words, *reader.parameters())
+
+
+def test_affine_combination():
+    acm, features, photo = AffineCombination(3, 4, 5).double(), random(2, 3, 32, 32), random(2, 4, 16, 16)
+    nn.init.normal_(acm.no_photo)
+    seen = torch.stack([photo[0], acm.no_photo[:, None, None].expand(4, 16, 16)])
+    shared = F.conv2d(F.interpolate(seen, scale_factor=2), acm.shared.weight, acm.shared.bias, padding=1)
+    scale, shift = acm.scale_and_shift(shared).chunk(2, dim=1)
+    fast = acm(features, photo, torch.tensor([True, False]))
+    assert_same(fast, features * (1 + scale) + shift, features, photo, *acm.parameters())
+    torch.testing.assert_close(acm(features, None, None)[1], fast[1])

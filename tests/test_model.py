@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import raygan
+from raygan import RayganError, UnknownWordWarning
+from raygan.inference.editing import edit_at_full_size
+from tests.pictures import largest_difference, noise_picture, turned_by_exif
+from tests.training import copy_of, train_here
+
+CAPTIONS = st.lists(st.sampled_from(["red", "blue", "bird", "wings", "a"]), min_size=1, max_size=30).map(
+    " ".join
+)
+
+
+@pytest.fixture(scope="module")
+def model(finished_run):
+    return raygan.load(finished_run.folder)
+
+
+@given(st.lists(CAPTIONS, min_size=1, max_size=4), st.integers(0, 1000))
+def test_a_picture_does_not_depend_on_its_batch_or_on_torchs_seed(model, captions, seed):
+    together = model.generate(captions, seed, count=2)
+    torch.manual_seed(seed + 1)
+    alone = [model.generate(caption, seed + copy)[0] for caption in captions for copy in range(2)]
+    assert max(largest_difference(*pair) for pair in zip(together, alone, strict=True)) <= 1
+
+
+def test_the_seed_and_every_word_of_a_long_caption_matter(model):
+    long = "a red bird " * 10
+    (picture,) = model.generate(long + "red")
+    assert model.generate(long + "red") == [picture]
+    assert model.generate(long + "red", seed=1) != [picture]
+    assert model.generate(long + "blue") != [picture]
+
+
+def test_unknown_words_are_reported_and_left_out(model):
+    with pytest.warns(UnknownWordWarning, match="zorp, flim$"):
+        pictures = model.generate("a zorp red flim bird zorp")
+    assert pictures == model.generate("A red bird!")
+
+
+@pytest.mark.parametrize(
+    ("caption", "message"),
+    [("", "empty"), (" ?! ", "empty"), ("zorp", "knows no word"), ("a " * 2000, "limit")],
+)
+def test_an_unusable_caption_is_refused(model, caption, message):
+    with pytest.raises(RayganError, match=message):
+        model.generate(["a bird", caption])
+    with pytest.raises(RayganError, match=message):
+        model.edit(noise_picture(8, 8), caption)
+
+
+@given(st.integers(1, 300), st.integers(1, 300))
+def test_editing_adds_only_the_difference_at_the_photos_own_size(width, height):
+    photo = noise_picture(width, height)
+    assert edit_at_full_size(photo, 64, lambda images: images).tobytes() == photo.tobytes()
+    lighter = edit_at_full_size(photo, 64, lambda images: images + 10 / 127.5)
+    assert largest_difference(lighter, (np.asarray(photo, int) + 10).clip(0, 255)) == 0
+
+
+def test_the_difference_lands_where_it_was_made():
+    photo = Image.new("RGB", (400, 200))
+    photo.paste("red", (300, 20, 380, 100))
+    edited = edit_at_full_size(photo, 64, lambda images: images.flip(1))
+    assert [edited.getpixel(place) for place in [(340, 60), (340, 160), (60, 60)]] == [
+        (0, 0, 255),
+        (0, 0, 0),
+        (0, 0, 0),
+    ]
+
+
+def test_an_edit_is_upright_and_keeps_transparency(model, tmp_path):
+    photo = noise_picture(90, 50)
+    (tmp_path / "turned.png").write_bytes(turned_by_exif(photo))
+    assert model.edit(tmp_path / "turned.png", "a bird") == model.edit(photo, "a bird")
+    photo.putalpha(photo.getchannel("R"))
+    assert model.edit(photo, "a bird").getchannel("A") == photo.getchannel("A")
+
+
+def test_a_model_says_what_it_cannot_do(store, tmp_path):
+    text_only = raygan.load(train_here(store, tmp_path / "a", {"max_steps": 1}, "dm-gan").folder)
+    with pytest.raises(RayganError, match="cannot edit"):
+        text_only.edit(text_only.generate("a bird")[0], "a bird")
+    published = raygan.load(train_here(store, tmp_path / "b", {"max_steps": 1, "protocol": "paper"}).folder)
+    with pytest.raises(RayganError, match="needs a photo"):
+        published.generate("a bird")
+    assert published.edit(noise_picture(9, 9), "a bird").size == (9, 9)
+
+
+def test_a_newer_or_damaged_model_is_refused(finished_run, tmp_path):
+    folder = copy_of(finished_run, tmp_path) / "model"
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(RayganError, match="damaged"):
+        raygan.load(folder)
+    (folder / "model.json").write_text(json.dumps({"format": "raygan-model", "format_version": 99}))
+    with pytest.raises(RayganError, match="model format version 99"):
+        raygan.load(folder)
+
+
+def test_a_model_needs_neither_ray_nor_deepspeed(finished_run):
+    program = (
+        "import sys; sys.modules.update(ray=None, deepspeed=None); import raygan;"
+        f"print(raygan.load({finished_run.model_folder.path!r}).generate('a bird')[0].size)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "(64, 64)\n"

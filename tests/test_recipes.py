@@ -1,0 +1,87 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from raygan import RayganError
+from raygan.recipes import parse_overrides, resolve
+from raygan.settings import flatten
+
+
+def test_paper_size_has_the_published_settings():
+    settings = resolve("dm-manigan", "paper")
+    loss = settings.loss
+    assert (loss.kl, loss.damsm, loss.perceptual) == (1, 5, 1)
+    assert (loss.gamma1, loss.gamma2, loss.gamma3) == (4, 5, 10)
+    assert [settings.schedule(phase).epochs for phase in settings.phases] == [200, 800, 500]
+    assert settings.model.generator.sizes == [64, 128, 256]
+    assert 0.5 ** (10 / settings.synthesis.average_half_life_images) == pytest.approx(0.999, abs=1e-7)
+
+
+def test_one_setting_restores_the_papers_protocol():
+    settings = resolve("dm-manigan", "paper", {"protocol": "paper"})
+    assert settings.micro_batches == 1
+    assert settings.data.validation_share == 0
+    assert settings.loss.pixel == 0
+    for schedule in (settings.synthesis, settings.correction):
+        assert schedule.photo_dropout == schedule.swapped_captions == 0
+
+
+def test_length_is_counted_in_images():
+    assert resolve("dm-gan", "paper").steps("synthesis", 1000) == 80_000
+    assert resolve("dm-gan", "paper", {"micro_batches": 4}).steps("synthesis", 1000) == 20_000
+    assert resolve("dm-gan", "paper", {"max_steps": 7}).steps("synthesis", 1000) == 7
+
+
+def test_a_length_in_one_unit_replaces_the_other():
+    assert resolve("dm-gan", "tiny", {"synthesis.epochs": 2}).steps("synthesis", 160) == 20
+    assert resolve("dm-gan", "paper", {"synthesis.images": 50}).steps("synthesis", 160) == 5
+
+
+def test_a_file_extends_a_recipe_and_overrides_win(tmp_path):
+    (tmp_path / "base.yaml").write_text("extends: dm-manigan\nloss: {damsm: 7, kl: 3}")
+    (tmp_path / "mine.yaml").write_bytes("\ufeffextends: base.yaml\r\nmodel.dcm: false\r\n".encode())
+    overrides = parse_overrides(["loss.kl=2", "synthesis.learning_rate=1e-4"])
+    settings = resolve(str(tmp_path / "mine.yaml"), "tiny", overrides)
+    assert (settings.recipe, settings.loss.damsm, settings.loss.kl) == ("mine", 7, 2)
+    assert settings.synthesis.learning_rate == 1e-4
+    assert settings.phases == ["matching", "synthesis"]
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("loss.damsn=1", "Did you mean loss.damsm"),
+        ("batch_size=4", "matching.batch_size or synthesis.batch_size"),
+        ("loss.damsm=-1", "loss.damsm=-1"),
+        ("loss.damsm=.nan", "finite"),
+        ("synthesis.batch_size=1", "greater than or equal to 2"),
+        ("synthesis.swapped_captions=0.9", "sum is at most 1"),
+        ("loss.damsm", "KEY=VALUE"),
+        ("loss.damsm=[", "YAML"),
+    ],
+)
+def test_a_bad_setting_is_named(word, message):
+    with pytest.raises(RayganError, match=message):
+        resolve("dm-manigan", "tiny", parse_overrides([word]))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("extends: mine.yaml", "extends itself"),
+        ("- 1", "not a recipe"),
+        ("a: [", "not valid"),
+        ("seed: 1", "extends"),
+    ],
+)
+def test_a_bad_recipe_file_is_explained(tmp_path, text, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(RayganError, match=message):
+        resolve(str(tmp_path / "mine.yaml"), "tiny")
+
+
+def test_the_docs_explain_every_setting():
+    documented = set(re.findall(r"\w+", (Path(__file__).parents[1] / "docs/settings.md").read_text()))
+    names = flatten(resolve("dm-manigan", "paper").model_dump())
+    assert {part for name in names for part in name.split(".")} <= documented

@@ -1,0 +1,82 @@
+"""Small runs, trained in the test's own process."""
+
+import json
+import shutil
+
+import torch
+from safetensors.torch import load_file
+
+from raygan.files import locate
+from raygan.recipes import resolve
+from raygan.training.bench import random_batch
+from raygan.training.loop import train
+from raygan.training.planning import Request, planned_run, with_workers
+from raygan.training.run import Run
+from raygan.training.side import work_alone
+from raygan.training.step import initial_system
+
+CPU = torch.device("cpu")
+PHASES = ["matching", "synthesis", "correction"]
+SMALL = {
+    "max_steps": 3,
+    "model.generator.width": 4,
+    "model.encoders.small_width": 4,
+    "model.encoders.features": 16,
+    "model.acm_width": 4,
+    "model.dcm_width": 8,
+    "discriminator.width": 4,
+    "logging.every_steps": 1,
+    "logging.checkpoint_seconds": 0,
+    **{f"{phase}.batch_size": 4 for phase in PHASES},
+}
+SMALL_WORDS = [f"{name}={value}" for name, value in SMALL.items()]
+VOCABULARY_SIZE = 30
+
+
+def small_settings(changes=None, recipe="dm-manigan"):
+    return resolve(recipe, "tiny", SMALL | (changes or {}))
+
+
+def small_system(changes=None):
+    return initial_system(small_settings(changes), VOCABULARY_SIZE)
+
+
+def small_batch(seed=0):
+    return random_batch(4, 64, 18, VOCABULARY_SIZE, seed)
+
+
+def train_here(store, out, changes=None, recipe="dm-manigan", report=lambda _: None, device=CPU):
+    work_alone(device)
+    request = Request(recipe, str(store.path), str(out), "tiny", overrides=SMALL | (changes or {}))
+    with planned_run(request, default_size=None) as planned:
+        run, _ = with_workers(planned, 1)
+        run.set_aside_outdated()
+        run.save()
+        train(run, device, report)
+    return run
+
+
+def open_run(folder):
+    return Run.open(locate(folder))
+
+
+def copy_of(run, folder):
+    shutil.copytree(run.folder.path, folder, dirs_exist_ok=True)
+    return folder
+
+
+def final_state(run):
+    """Every tensor of each phase's last checkpoint."""
+    return {
+        f"{phase}/{name}": tensor
+        for phase in run.settings.phases
+        for name, tensor in load_file(run.checkpoint_file(phase, run.steps_done(phase)).path).items()
+    }
+
+
+def metrics(run):
+    return [json.loads(line) for line in run.metrics_file.read_text().splitlines()]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
