@@ -47,6 +47,12 @@ def write_atomically(path: UPath, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def remove_partial_files(folder: UPath) -> None:
+    """What killed atomic writes left under a folder that nothing else is writing to."""
+    for partial in folder.rglob(".*.partial"):
+        partial.unlink()
+
+
 def remove_folder(folder: UPath) -> None:
     if folder.exists():
         folder.fs.rm(folder.path, recursive=True)

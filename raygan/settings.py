@@ -27,6 +27,7 @@ class Section(BaseModel):
 
 class DataSettings(Section):
     words: PositiveInt
+    resize_before_crop: Annotated[float, Field(ge=1, le=2)]
     validation_share: Annotated[float, Field(ge=0, le=0.5)]
 
 

@@ -8,7 +8,6 @@ from hypothesis import HealthCheck, settings
 
 from raygan.data.prepare import prepare
 from raygan.data.sources import drawn
-from tests.training import train_here
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -18,9 +17,15 @@ settings.load_profile("seeded")
 os.environ.pop("RAY_ADDRESS", None)
 
 
+def pytest_configure(config):
+    # DeepSpeed picks one kind of device for a whole process, so the GPU tests run apart.
+    if config.option.markexpr != "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
+        pytest.skip("needs a CUDA device and `pytest -m gpu`")
 
 
 @pytest.fixture(autouse=True)
@@ -46,4 +51,6 @@ def store(tmp_path_factory):
 @pytest.fixture(scope="session")
 def finished_run(store, tmp_path_factory):
     """Three steps of each phase of dm-manigan. Copy it before changing it."""
+    from tests.training import train_here  # Imports DeepSpeed, which must wait for pytest_configure.
+
     return train_here(store, tmp_path_factory.mktemp("run"))

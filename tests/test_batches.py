@@ -11,6 +11,7 @@ from raygan.data.prepare import prepare
 from raygan.data.records import Record
 from raygan.data.subsets import training_and_validation, whole
 from raygan.data.vocabulary import Vocabulary, split_words
+from raygan.recipes import resolve
 from tests.pictures import noise_picture, saved
 
 
@@ -24,7 +25,7 @@ def series(store, seed=0, batch_size=4, words=18, image_size=16):
         phase="synthesis",
         batch_size=batch_size,
         image_size=image_size,
-        words=words,
+        settings=resolve("dm-gan", "tiny", {"data.words": words}).data,
     )
 
 

@@ -23,12 +23,11 @@ from tests.training import PHASES, SMALL_WORDS, final_state, metrics, open_run, 
 
 ROOT = Path(__file__).parents[1]
 RAY = str(Path(sys.executable).with_name("ray"))
-CPU_ONLY = {"CUDA_VISIBLE_DEVICES": ""}
 
 
 def start(*words, **environment):
     command = [sys.executable, "-m", "raygan", *map(str, words)]
-    environment = os.environ | CPU_ONLY | environment
+    environment = os.environ | environment
     return psutil.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
@@ -101,21 +100,29 @@ def test_two_workers_equal_one_that_accumulates_and_ray_stays_on_this_machine(st
     assert metrics(two)[-1]["loss/damsm"] == pytest.approx(metrics(one)[-1]["loss/damsm"], rel=1e-4)
 
 
-def test_a_run_that_is_killed_and_then_interrupted_resumes_to_the_same_weights(store, tmp_path):
+def test_a_run_that_is_killed_or_interrupted_resumes_to_the_same_weights(store, tmp_path):
     out, steps = tmp_path / "run", 60
 
-    def stopped(phase, how):
+    def stopped(phase, target, how):
         process = start_training(store, out, "--steps", steps, "logging.every_steps=5", OMP_NUM_THREADS="1")
         wait_until(lambda: any(out.glob(f"checkpoints/{phase}/step-*")), process)
         family = process.children(recursive=True)
-        process.send_signal(how)
+        workers = [member for member in family if "RayTrainWorker" in member.name()]
+        (workers[0] if target == "worker" else process).send_signal(how)
         _, errors = process.communicate(timeout=120)
-        _, alive = psutil.wait_procs(family, timeout=60)
-        assert not [member for member in alive if member.status() != psutil.STATUS_ZOMBIE]
+        _, alive = psutil.wait_procs(workers, timeout=60)
+        assert workers
+        assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
+        for member in family:  # Ray's agents take a minute to notice by themselves.
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
         return process.returncode, errors
 
-    stopped("synthesis", signal.SIGKILL)
-    status, errors = stopped("correction", signal.SIGINT)
+    stopped("matching", "command", signal.SIGKILL)
+    status, errors = stopped("synthesis", "worker", signal.SIGKILL)
+    assert status == 1
+    assert "error: A worker died" in errors
+    status, errors = stopped("correction", "command", signal.SIGINT)
     assert status == 130
     assert "resuming" in errors
     assert errors.endswith("The same command resumes from the last checkpoint.\n")
@@ -154,7 +161,7 @@ def free_port():
 def submit(tmp_path_factory):
     """Submits jobs/train_cub.py to a head that lives as long as this module's tests."""
     cache = {"HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))}
-    environment = os.environ | CPU_ONLY | cache | confining_environment(tmp_path_factory.mktemp("home"))
+    environment = os.environ | cache | confining_environment(tmp_path_factory.mktemp("home"))
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
     port = free_port()
     options = [

@@ -44,7 +44,8 @@ def test_a_large_photo_is_shrunk_and_a_huge_one_skipped(tmp_path):
     assert store.skipped == {"the photo is over the limit of 80,000,000 pixels": 1}
 
 
-def test_rows_are_found_across_shards_at_a_url():
+def test_rows_are_found_across_shards_at_a_url(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAYGAN_CACHE", str(tmp_path))
     store = prepare(records(*[saved(PICTURE)] * 2050), f"memory://{uuid.uuid4()}")
     split = Store(str(store.path)).split("train")
     assert [split[n].captions for n in (0, 1023, 1024, 2049)] == [

@@ -39,5 +39,4 @@ def test_the_generator_has_the_published_size():
 def test_the_discriminators_have_the_published_sizes(size, count):
     with torch.device("meta"):
         judge = Discriminator(size, PAPER.discriminator.width, PAPER.model.encoders.features)
-    # The published counts include spectral norm's vectors.
-    assert sum(tensor.numel() for tensor in judge.state_dict().values()) == count
+    assert sum(weight.numel() for weight in judge.parameters()) == count

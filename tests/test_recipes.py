@@ -34,7 +34,7 @@ def test_length_is_counted_in_images():
 
 
 def test_a_length_in_one_unit_replaces_the_other():
-    assert resolve("dm-gan", "tiny", {"synthesis.epochs": 2}).steps("synthesis", 160) == 20
+    assert resolve("dm-gan", "tiny", {"synthesis.epochs": 2}).steps("synthesis", 160) == 40
     assert resolve("dm-gan", "paper", {"synthesis.images": 50}).steps("synthesis", 160) == 5
 
 

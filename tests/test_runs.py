@@ -60,7 +60,10 @@ def test_a_run_stopped_in_every_phase_equals_one_that_never_stopped(store, finis
             train_here(store, tmp_path, report=stop_at(phase, step))
     with (tmp_path / "metrics.jsonl").open("a") as file:
         file.write('{"phase": "correction", "step": 2, "seconds": 9}\n{"phase": "corr')
+    torn = tmp_path / "checkpoints/correction/.step-0000002.safetensors.0.partial"
+    torn.write_bytes(b"cut short")
     assert_same_run(train_here(store, tmp_path), finished_run)
+    assert not torn.exists()
 
 
 def test_a_run_stopped_before_correction_has_a_usable_model(store, tmp_path):
@@ -96,7 +99,7 @@ def test_a_run_at_a_url_resumes(store, finished_run):
 @pytest.mark.parametrize(
     ("changes", "recipe", "message"),
     [
-        ({"loss.kl": 2}, "dm-manigan", "loss.kl is 1.0, not 2.0"),
+        ({"loss.kl": 2}, "dm-manigan", "loss.kl is 0.05, not 2.0"),
         ({"model.generator.width": 8}, "dm-manigan", "model.generator.width is 4, not 8"),
         ({"seed": 1}, "dm-manigan", "seed is 0, not 1"),
         ({"micro_batches": 2}, "dm-manigan", "micro_batches is 1, not 2"),

@@ -1,8 +1,9 @@
 import math
 
-import deepspeed
 import pytest
 import torch
+from deepspeed.comm.torch import build_shm_op
+from deepspeed.ops.op_builder.cpu import ShareMemCommBuilder
 
 from raygan.networks.discriminator import advance_spectral_norms
 from raygan.objectives import OBJECTIVES
@@ -14,7 +15,7 @@ from tests.training import CPU, PHASES, small_batch, small_settings, small_syste
 
 
 def plain_pytorch(settings, phase, steps):
-    """The same training with no DeepSpeed and no accumulation: one loss, one backward pass, one Adam step."""
+    """The same training without DeepSpeed. It sums in the same order, since a GAN amplifies rounding."""
     system, schedule = small_system(), settings.schedule(phase)
     torch.manual_seed(settings.seed + PHASES.index(phase))
     objective = OBJECTIVES[phase](system, settings)
@@ -26,7 +27,7 @@ def plain_pytorch(settings, phase, steps):
         objective.discriminators.to(memory_format=torch.channels_last)
     system.to(memory_format=torch.channels_last)
     adams = [
-        torch.optim.Adam(networks.parameters(), rate * math.sqrt(2), schedule.betas)
+        torch.optim.Adam(networks.parameters(), rate * math.sqrt(2), schedule.betas, fused=True)
         for networks, _, rate in sides
     ]
     for batches in steps:
@@ -38,7 +39,8 @@ def plain_pytorch(settings, phase, steps):
         advance_spectral_norms(sides[0][0])
         for (_, terms, _), adam in zip(sides, adams, strict=True):
             adam.zero_grad()
-            (sum(sum(terms(*drawn).values()) for drawn in passes) / len(passes)).backward()
+            for drawn in passes:
+                (sum(terms(*drawn).values()) / len(passes)).backward()
             objective.adjust_gradients()
             adam.step()
     return objective
@@ -58,7 +60,7 @@ def test_accumulating_through_deepspeed_equals_plain_adam(phase):
     plain = plain_pytorch(settings, phase, steps)
     for name, side in step.sides.items():
         expected = dict(getattr(plain, name).named_parameters())
-        torch.testing.assert_close(dict(side.networks.named_parameters()), expected, rtol=0, atol=2e-5)
+        torch.testing.assert_close(dict(side.networks.named_parameters()), expected, rtol=0, atol=1e-6)
     end = torch.nn.utils.parameters_to_vector(weight.contiguous() for weight in plain.learner.parameters())
     assert (end - start).abs().median() > 5e-4
 
@@ -78,8 +80,8 @@ def test_a_phase_changes_only_its_own_parts(phase):
 
 def test_deepspeed_builds_no_shared_memory_op():
     """Guards the private switch that raygan.training.side turns off."""
-    assert deepspeed.ops.op_builder.cpu.ShareMemCommBuilder.NAME == "deepspeed_shm_comm"
-    assert deepspeed.comm.torch.build_shm_op() is None
+    assert ShareMemCommBuilder.NAME == "deepspeed_shm_comm"
+    assert build_shm_op() is None
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def bench(
 ) -> None:
     """Time the real training step on one device."""
     from raygan.recipes import parse_overrides, resolve
-    from raygan.training.allocator import allocator_environment
+    from raygan.training.environment import allocator_environment
 
     changes = parse_overrides(overrides or ())
     phases = resolve(recipe, size, changes).phases

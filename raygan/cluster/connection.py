@@ -11,8 +11,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from raygan.errors import RayganError
+from raygan.training.environment import LOOPBACK
 
-LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+# One machine is never preempted, and polling it often costs nothing.
+_QUICK_START = {"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0", "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}
 
 
 def has_cluster() -> bool:
@@ -63,7 +65,7 @@ def _join(stack: contextlib.ExitStack) -> None:
 def _start_embedded(stack: contextlib.ExitStack) -> None:
     real_home = str(Path.home())
     scratch_home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="raygan-")))
-    stack.enter_context(_environment(confining_environment(scratch_home)))
+    stack.enter_context(_environment(confining_environment(scratch_home) | _QUICK_START))
     import ray
     from ray._private import ray_constants
 

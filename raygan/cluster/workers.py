@@ -17,7 +17,7 @@ from ray.util.queue import Queue
 from raygan.cluster.local_backend import LocalTorchConfig
 from raygan.errors import RayganError
 from raygan.files import is_local, remove_folder
-from raygan.training.allocator import allocator_environment
+from raygan.training.environment import allocator_environment
 from raygan.training.progress import Progress
 from raygan.training.run import Run
 
@@ -41,7 +41,7 @@ def fit(
             scaling_config=ray.train.ScalingConfig(
                 num_workers=workers, use_gpu=use_gpu, resources_per_worker=resources
             ),
-            run_config=ray.train.RunConfig(
+            run_config=ray.train.RunConfig(  # type: ignore[call-arg]  # mypy sees Train V1's.
                 name=name,
                 storage_path=scratch.path,
                 storage_filesystem=None
@@ -71,7 +71,9 @@ def _work(run: Run, queue: Queue) -> None:
             queue.put_nowait(progress)
             sent_at = time.monotonic()
 
-    train(run, ray.train.torch.get_device(), send)
+    device = ray.train.torch.get_device()
+    os.environ["LOCAL_RANK"] = str(device.index or 0)  # DeepSpeed takes it as the number of its GPU.
+    train(run, device, send)
 
 
 @contextlib.contextmanager

@@ -14,8 +14,8 @@ from torch.utils.data import Dataset
 
 from raygan.data.subsets import Subset
 from raygan.data.vocabulary import PADDING, Vocabulary
+from raygan.settings import DataSettings
 
-CROP_MARGIN = 76 / 64
 _ORDER, _AUGMENTATION = range(2)
 
 
@@ -42,14 +42,15 @@ class MicroBatches(Dataset[Batch]):
         phase: str,
         batch_size: int,
         image_size: int,
-        words: int,
+        settings: DataSettings,
     ) -> None:
         self._subset = subset
         self._vocabulary = vocabulary
         self._stream = (seed, zlib.crc32(phase.encode()))
         self._batch_size = batch_size
         self._image_size = image_size
-        self._words = words
+        self._words = settings.words
+        self._resized_size = int(image_size * settings.resize_before_crop)
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
 
     def __getitem__(self, index: int) -> Batch:
@@ -61,7 +62,7 @@ class MicroBatches(Dataset[Batch]):
         tokens = np.full((self._batch_size, self._words), PADDING)
         for slot, member in enumerate(members):
             row = self._subset.split.read(int(self._subset.rows[member]), ["image", "captions"])
-            pixels[slot] = _random_crop(row["image"], self._image_size, random)
+            pixels[slot] = _random_crop(row["image"], self._resized_size, self._image_size, random)
             caption = self._random_caption(row["captions"], random)
             tokens[slot, : len(caption)] = caption
         classes = torch.from_numpy(self._subset.classes[members])
@@ -78,9 +79,10 @@ class MicroBatches(Dataset[Batch]):
         return [indices[kept] for kept in sorted(random.permutation(len(indices))[: self._words])]
 
 
-def _random_crop(content: bytes, size: int, random: np.random.Generator) -> NDArray[np.uint8]:
-    """Resize the short side to 76/64 of `size`, crop and flip, resampling only the pixels that are kept."""
-    short_side = int(size * CROP_MARGIN)
+def _random_crop(
+    content: bytes, short_side: int, size: int, random: np.random.Generator
+) -> NDArray[np.uint8]:
+    """Resize, crop to `size` and flip, resampling only the pixels that are kept."""
     photo = Image.open(io.BytesIO(content))
     photo.draft("RGB", (short_side, short_side))  # A JPEG decodes faster at a half or a quarter.
     scale = min(photo.size) / short_side

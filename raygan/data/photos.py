@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from raygan.errors import RayganError
 
@@ -19,7 +19,7 @@ def open_photo(content: bytes) -> Image.Image:
         photo.load()
     except Image.DecompressionBombError as error:
         raise RayganError(f"over the limit of {MAX_PIXELS:,} pixels") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise RayganError("not in a known image format") from error
     except (OSError, ValueError, SyntaxError) as error:
         raise RayganError("damaged or cut short") from error

@@ -1,17 +1,21 @@
 """The store: Parquet shards and a manifest, read one photo at a time."""
 
 import functools
+import hashlib
+import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from filelock import FileLock
 from upath import UPath
 
 from raygan.data.records import Record
 from raygan.errors import RayganError
-from raygan.files import Format, Location, is_local, locate
+from raygan.files import Format, Location, is_local, locate, write_atomically
 
 STORE = Format("store", "manifest.json", version=1)
 SHARD_ROWS = 1024
@@ -46,10 +50,10 @@ def write_shard(path: UPath, records: Sequence[Record]) -> None:
 class Split:
     """Random access to one split. It holds no photos in memory."""
 
-    def __init__(self, store: UPath, name: str, length: int) -> None:
+    def __init__(self, name: str, length: int, shards: Sequence[UPath]) -> None:
         self.name = name
         self._length = length
-        self._shards = [shard_path(store, name, number) for number in range(-(-length // SHARD_ROWS))]
+        self._shards = shards
         self._open = functools.lru_cache(maxsize=128)(self._open_shard)
 
     def __len__(self) -> int:
@@ -73,9 +77,8 @@ class Split:
     def _open_shard(self, number: int) -> pq.ParquetFile:
         path = self._shards[number]
         try:
-            # A local path is read by position, so forked loader processes can share the open file.
-            source = path.path if is_local(path) else path.open("rb", cache_type="none")
-            return pq.ParquetFile(source, pre_buffer=False)
+            # Arrow reads a path by position, so forked loader processes can share the open file.
+            return pq.ParquetFile(path.path, pre_buffer=False)
         except (OSError, pa.ArrowException) as error:
             raise RayganError(f"{path} is missing or damaged. Prepare the store again.") from error
 
@@ -92,4 +95,16 @@ class Store:
     def split(self, name: str) -> Split:
         if name not in self.splits:
             raise RayganError(f"{self.path} has no {name} split, only {', '.join(self.splits)}.")
-        return Split(self.path, name, self.splits[name])
+        numbers = range(math.ceil(self.splits[name] / SHARD_ROWS))
+        return Split(name, self.splits[name], [self._local(shard_path(self.path, name, n)) for n in numbers])
+
+    def _local(self, shard: UPath) -> UPath:
+        """Random reads need a local file, so each machine fetches a remote shard, once."""
+        if is_local(shard):
+            return shard
+        cache = locate(os.environ.get("RAYGAN_CACHE", "~/.cache/raygan"))
+        copy = cache / "stores" / hashlib.sha256(f"{self.fingerprint} {shard}".encode()).hexdigest()[:32]
+        with FileLock(f"{copy.path}.lock"):
+            if not copy.exists():
+                write_atomically(copy, shard.read_bytes())
+        return copy

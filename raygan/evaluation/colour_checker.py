@@ -28,7 +28,7 @@ _OFFSETS = np.linspace(-2.2, 2.2, _GRID)  # In radii: a disc of radius 1 has the
 def read_colours(picture: Image.Image) -> Colours | None:
     """None if the picture shows no bird of the drawn kind."""
     names = _name_pixels(picture)
-    if (names != _SCENERY).sum() < 40:
+    if not 0.01 < (names != _SCENERY).mean() < 0.6:
         return None
     views = _views(names, _NUDGES, fill=_SCENERY)
     is_colour = (views[..., None] == np.arange(_SCENERY)).astype(np.float32)  # [view, point, colour]

@@ -65,5 +65,5 @@ def _with_another_body(colours: Colours, random: np.random.Generator) -> Colours
     return colours._replace(body=str(random.choice([name for name in PALETTE if name != colours.body])))
 
 
-def _difference(first: Image.Image, second: Image.Image) -> NDArray[np.float32]:
+def _difference(first: Image.Image, second: Image.Image) -> NDArray[np.floating]:
     return np.abs(np.asarray(first, np.float32) - np.asarray(second, np.float32)) / 255

@@ -47,7 +47,7 @@ class Model:
             )
         card, system = read_model(folder)
         system.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        return cls(card, system.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
+        return cls(card, system.to(memory_format=torch.channels_last))
 
     def generate(self, captions: str | Sequence[str], seed: int = 0, count: int = 1) -> list[Image.Image]:
         """`count` pictures for each caption in turn. Each caption's have the seeds `seed`, `seed + 1`, ..."""

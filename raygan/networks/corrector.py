@@ -34,7 +34,7 @@ class Corrector(nn.Module):
 
     @torch.no_grad()
     def start_from(self, last_stage: ToImage) -> None:
-        """Begin by drawing nearly the last stage's image, so that training corrects it and never relearns it."""
+        """Begin by drawing nearly the last stage's image, so that training need not relearn it."""
         inputs = last_stage.conv.in_channels
         self.first_acm.start_quiet()
         self.second_acm.start_quiet()

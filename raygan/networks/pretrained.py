@@ -24,7 +24,7 @@ def load_pretrained(backbone: Inception | VggDetails, sources: PretrainedSetting
         )
         raise RayganError(
             f"Cannot load the weights {source} ({cause}).\n"
-            f"Get timm's model.safetensors from huggingface.co and pass pretrained.{setting}=FILE.safetensors."
+            f"Get timm's model.safetensors from huggingface.co and set pretrained.{setting}=FILE.safetensors."
         ) from error
 
 

@@ -26,8 +26,8 @@ class TextEncoder(nn.Module):
 
     def __init__(self, vocabulary_size: int, embedding: int, features: int, dropout: float) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(vocabulary_size, embedding)
-        nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
+        table = torch.empty(vocabulary_size, embedding).uniform_(-0.1, 0.1)
+        self.embedding = nn.Embedding.from_pretrained(table, freeze=False)
         self.dropout = nn.Dropout(dropout)
         self.forward_lstm = nn.LSTM(embedding, features // 2, batch_first=True)
         self.backward_lstm = nn.LSTM(embedding, features // 2, batch_first=True)

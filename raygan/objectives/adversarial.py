@@ -112,7 +112,8 @@ class Adversarial(Objective[Task, Drawing]):
             for (size, judge), images in zip(self.discriminators.items(), outputs.fakes, strict=True)
         }
         if weights.damsm:
-            damsm = damsm_loss(*self.system.image_encoder(fakes), *inputs.text, inputs.text_classes, weights)
+            regions, vector = self.system.image_encoder(fakes)
+            damsm = damsm_loss(regions, vector, *inputs.text, inputs.text_classes, weights)
             terms["damsm"] = weights.damsm * torch.stack(damsm).sum()
         if weights.perceptual and outputs.photo.details is not None:
             distance = squared_distance(self.system.details(fakes), outputs.photo.details, inputs.pull)

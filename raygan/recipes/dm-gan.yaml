@@ -1,6 +1,9 @@
 description: Text to picture in three stages with dynamic memory (Zhu and others, 2019)
 
-data: {words: 18, validation_share: 0.1}
+data:
+  words: 18
+  resize_before_crop: 1.1875  # 76/64
+  validation_share: 0.1
 model:
   encoders: {embedding: 300, dropout: 0.5, features: 256, backbones: pretrained, small_width: 16}
   generator: {noise: 100, condition: 100, width: 64, memory: 128, first_width: 1024, first_size: 64, stages: 3, residual_blocks: 2}

@@ -106,7 +106,7 @@ class Phase:
             phase=self.name,
             batch_size=self.schedule.batch_size,
             image_size=self.step.objective.image_size,
-            words=self.settings.data.words,
+            settings=self.settings.data,
         )
         per_step = self.settings.micro_batches_per_step
         own = range(

@@ -15,7 +15,7 @@ from raygan.data.store import STORE, Store
 from raygan.data.subsets import training_and_validation
 from raygan.data.vocabulary import Vocabulary
 from raygan.errors import RayganError
-from raygan.files import is_local, locate
+from raygan.files import is_local, locate, remove_partial_files
 from raygan.settings import Settings, Size, flatten
 from raygan.training.run import RUN, DataRecord, Run, RunRecord
 
@@ -44,7 +44,7 @@ def planned_run(
     folder = locate(request.out)
     saved = _saved_run(folder)
     size = request.size or (saved.settings.size if saved else default_size())
-    settings = recipes.resolve(request.recipe, size, request.overrides)
+    settings = _with_absolute_paths(recipes.resolve(request.recipe, size, request.overrides))
     if saved:
         if settings.micro_batches is None:
             settings = settings.model_copy(update={"micro_batches": saved.settings.micro_batches})
@@ -63,6 +63,12 @@ def with_workers(run: Run, workers: int) -> tuple[Run, int]:
     settings = run.settings.model_copy(update={"micro_batches": micro_batches})
     usable = max(count for count in range(1, workers + 1) if micro_batches % count == 0)
     return Run(run.folder, run.record.model_copy(update={"settings": settings})), usable
+
+
+def _with_absolute_paths(settings: Settings) -> Settings:
+    """Workers have another current folder."""
+    files = {name: str(locate(file)) for name, file in settings.pretrained if file.endswith(".safetensors")}
+    return settings.model_copy(update={"pretrained": settings.pretrained.model_copy(update=files)})
 
 
 def _saved_run(folder: UPath) -> Run | None:
@@ -125,6 +131,7 @@ def _held(folder: UPath) -> Iterator[None]:
     except filelock.Timeout as error:
         raise RayganError(f"Another command is training in {folder}. Wait for it, or stop it.") from error
     with lock:
+        remove_partial_files(folder)
         try:
             yield
         finally:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from collections.abc import Callable, Mapping
 
 import deepspeed
@@ -11,6 +10,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from raygan.settings import Schedule
+from raygan.training.environment import LOOPBACK
 
 # On a CPU, DeepSpeed would spend minutes compiling an optional shared-memory op, and need a compiler.
 deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
@@ -20,9 +20,9 @@ deepspeed.utils.logger.setLevel(logging.ERROR)
 def work_alone(device: torch.device) -> None:
     """Make this process a group of one worker, for training outside Ray."""
     if not dist.is_initialized():
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", LOOPBACK)
         os.environ.setdefault("LOCAL_RANK", str(device.index or 0))
-        backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+        backend = "nccl" if device.type == "cuda" else "gloo"
         dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
 
 
@@ -44,7 +44,7 @@ class Side:
             "timers": {"throughput": {"enabled": False}},  # They wait for the device.
         }
         # The first broadcast of the weights refuses any other layout.
-        networks.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        networks.to(memory_format=torch.contiguous_format)
         self._engine = deepspeed.initialize(model=networks, optimizer=self._adam, config=config)[0]
         self._engine.enable_backward_allreduce = dist.get_world_size() > 1
 

@@ -1,12 +1,14 @@
 """One training step: the discriminators learn, then the learner, on the same fakes."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 from raygan.data.batches import Batch
 from raygan.networks.discriminator import advance_spectral_norms
@@ -47,12 +49,12 @@ class Step:
                 networks, schedule, rate * scale, accumulation
             )
         for module in (system, *(side.networks for side in self.sides.values())):
-            module.to(memory_format=runtime.memory_format)  # type: ignore[call-overload]
+            module.to(memory_format=runtime.memory_format)
 
-        passes = (self.objective.forward, self.objective.discriminator_terms, self.objective.learner_terms)
-        self._forward, self._discriminator_terms, self._learner_terms = (
-            torch.compile(function, dynamic=False) if runtime.compile else function for function in passes
-        )
+        compiled = functools.partial(torch.compile, dynamic=False, disable=not runtime.compile)
+        self._forward = compiled(self.objective.forward)
+        self._discriminator_terms = compiled(self.objective.discriminator_terms)
+        self._learner_terms = compiled(self.objective.learner_terms)
 
     def __call__(self, batches: Sequence[Batch]) -> Terms:
         """Returns each loss term, averaged over the micro-batches."""
@@ -63,7 +65,9 @@ class Step:
         if self.discriminators is not None:
             advance_spectral_norms(self.discriminators.networks)
             self.discriminators.set_trainable(True)
-            for drawn in self._each_drawn(first, batches[1:], with_graph=False):
+            # Detached here, or a compiled loss would run the learner's backward pass with zeros.
+            detached = tree_map_only(Tensor, Tensor.detach, first)
+            for drawn in self._each_drawn(detached, batches[1:], with_graph=False):
                 with self._runtime.autocast():
                     seen.append(self._discriminator_terms(*drawn))
                 self.discriminators.learn(_total(seen[-1]))

@@ -1,10 +1,13 @@
-"""Allocator settings for a training process. They are read at start-up, so its parent must set them."""
+"""What goes into the environment of a training process."""
 
 import os
+import sys
+
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 # A step frees and takes the same large blocks again and again. By default each goes back to the
 # system, and every one of its pages then faults anew.
-_SETTINGS = {
+_ALLOCATOR = {
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),  # The most that glibc accepts.
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
@@ -13,4 +16,5 @@ _SETTINGS = {
 
 
 def allocator_environment() -> dict[str, str]:
-    return {name: os.environ.get(name, value) for name, value in _SETTINGS.items()}
+    """These are read at start-up, so the process's parent must set them. The user's own values win."""
+    return {name: os.environ.get(name, value) for name, value in _ALLOCATOR.items()}
