@@ -44,15 +44,15 @@ at_tiny_size:
     dcm_width: 16
   discriminator: {width: 16}
   loss: {kl: 0.05, damsm: 0.2}
-  matching: {images: 32000, batch_size: 32, image_size: 64}
+  matching: {images: 28800, batch_size: 32, image_size: 64}
   synthesis: &tiny_adversarial
-    images: 36000
+    images: 32000
     batch_size: 8
     learning_rate: 2.0e-3
     discriminator_learning_rate: 2.0e-3
     betas: [0, 0.99]
     average_half_life_images: 2000
-  correction: {<<: *tiny_adversarial, images: 8000, discriminator_learning_rate: 5.0e-4}
+  correction: {<<: *tiny_adversarial, images: 6400, discriminator_learning_rate: 5.0e-4}
   logging: {every_steps: 25, checkpoint_seconds: 30}
 
 under_paper_protocol:
