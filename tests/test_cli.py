@@ -37,11 +37,12 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"torch", "ray", "numpy", "pyarrow", "pydantic"}
 
 
-def test_recipes(run_command):
+def test_recipes_are_listed_and_printed_as_recipe_files(run_command, tmp_path):
     assert {"dm-gan", "dm-manigan"} <= {
         recipe["name"] for recipe in json.loads(run_command("recipes", "--json")[1])
     }
-    assert "damsm: 3.0" in run_command("recipes", "dm-gan", "loss.damsm=3")[1]
+    (tmp_path / "mine.yaml").write_text(run_command("recipes", "dm-gan", "loss.damsm=3")[1])
+    assert json.loads(run_command("recipes", "mine.yaml", "--json")[1])["loss"]["damsm"] == 3
 
 
 def test_prepare_prints_json_alone(run_command, tmp_path):

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import itertools
 from typing import Annotated
 
 import typer
@@ -31,7 +30,7 @@ def generate(
         raise RayganError(f"{out} is a file. Give a folder to --out.")
     pictures = raygan.load(model).stream(captions, seed, count)
     digits = max(4, len(str(len(captions) * count)))
-    jobs = itertools.product(captions, range(seed, seed + count))
+    jobs = ((caption, seed + copy) for caption in captions for copy in range(count))
     for number, ((caption, own_seed), picture) in enumerate(zip(jobs, pictures, strict=True)):
         content = encode(picture)
         stem = f"{number:0{digits}d}-{'-'.join(split_words(caption))[:48]}-seed{own_seed}"

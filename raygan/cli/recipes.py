@@ -19,7 +19,11 @@ def recipes(
 
     if recipe is not None:
         settings = resolve(recipe, size, parse_overrides(overrides or ())).model_dump(mode="json")
-        print(json.dumps(settings) if as_json else yaml.safe_dump(settings, sort_keys=False).rstrip())
+        if as_json:
+            print(json.dumps(settings))
+        else:  # In the form of a recipe file.
+            print(f"# {settings.pop('recipe')} at {settings.pop('size')} size")
+            print(yaml.safe_dump(settings, sort_keys=False), end="")
     elif as_json:
         print(json.dumps([{"name": name, "description": describe(name)} for name in names()]))
     else:

@@ -41,12 +41,12 @@ def train(request: Request, observer: Observer) -> Run:
                 observer.say(f"The later phases must train again. What they had is in {aside}.")
             run.save()
             observer.say(_describe(run, workers, available, "GPU" if capacity.gpus else "CPU"))
-            try:
-                fit(run, workers, resources, embedded, observer.progress)
-            except SystemExit as error:  # Ray Train answers Ctrl-C by exiting as if all were well.
-                raise KeyboardInterrupt from error
+            fit(run, workers, resources, embedded, observer.progress)
         if run.phases_left():
-            raise KeyboardInterrupt
+            raise RayganError(
+                f"The workers saved to their own {run.folder}, not this machine's. "
+                "Give --out a shared folder or a URL."
+            )
     return run
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import tempfile
 import threading
 import time
@@ -13,6 +14,7 @@ import ray
 import ray.train
 import ray.train.torch
 from ray.util.queue import Queue
+from upath import UPath
 
 from raygan.cluster.local_backend import LocalTorchConfig
 from raygan.errors import RayganError
@@ -27,35 +29,51 @@ REPORT_SECONDS = 0.5
 def fit(
     run: Run, workers: int, resources: dict[str, float], embedded: bool, report: Callable[[Progress], object]
 ) -> None:
-    # The run folder is what resumes. Ray Train would silently resume any name that it has seen.
-    name, scratch = f"raygan-{uuid.uuid4().hex[:12]}", run.folder / ".ray"
     use_gpu = "GPU" in resources
     backend = "nccl" if use_gpu else "gloo"
-    environment = allocator_environment() | {"DS_ACCELERATOR": "cuda" if use_gpu else "cpu"}
+    scratch = run.folder / ".ray"
     with tempfile.TemporaryDirectory(prefix="raygan-") as meeting, _relayed(report) as queue:
+        local = LocalTorchConfig(backend, meeting_file=os.path.join(meeting, "store"))
         trainer = ray.train.torch.TorchTrainer(
             lambda: _work(run, queue),
-            torch_config=LocalTorchConfig(backend, meeting_file=os.path.join(meeting, "store"))
-            if embedded
-            else ray.train.torch.TorchConfig(backend),
+            torch_config=local if embedded else ray.train.torch.TorchConfig(backend),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=workers, use_gpu=use_gpu, resources_per_worker=resources
             ),
-            run_config=ray.train.RunConfig(  # type: ignore[call-arg]  # mypy sees Train V1's.
-                name=name,
-                storage_path=scratch.path,
-                storage_filesystem=None
-                if is_local(scratch)
-                else pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(scratch.fs)),
-                worker_runtime_env={"env_vars": environment},
-            ),
+            run_config=_run_config(scratch, use_gpu),
         )
         try:
-            trainer.fit()
+            with _ordinary_interrupts():
+                trainer.fit()
         except ray.train.WorkerGroupError as error:
             raise _cause(error) from error
         finally:
             remove_folder(scratch)
+
+
+def _run_config(scratch: UPath, use_gpu: bool) -> ray.train.RunConfig:
+    remote = None if is_local(scratch) else pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(scratch.fs))
+    environment = allocator_environment() | {"DS_ACCELERATOR": "cuda" if use_gpu else "cpu"}
+    return ray.train.RunConfig(  # type: ignore[call-arg]  # mypy sees Train V1's.
+        # The run folder is what resumes. Ray Train would silently resume any name that it has seen.
+        name=f"raygan-{uuid.uuid4().hex[:12]}",
+        storage_path=scratch.path,
+        storage_filesystem=remote,
+        worker_runtime_env={"env_vars": environment},
+    )
+
+
+@contextlib.contextmanager
+def _ordinary_interrupts() -> Iterator[None]:
+    """Ray Train answers Ctrl-C by exiting as if all were well, and leaves that handler installed."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as error:
+        raise KeyboardInterrupt from error
+    finally:
+        if signal.getsignal(signal.SIGINT) is not handler:
+            signal.signal(signal.SIGINT, handler)
 
 
 def _work(run: Run, queue: Queue) -> None:

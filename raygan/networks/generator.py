@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
@@ -89,6 +89,10 @@ class Generator(nn.Module):
         initialise_orthogonally(self)
         if self.acm is not None:
             self.acm.start_quiet()
+
+    @property
+    def last_to_image(self) -> ToImage:
+        return cast(ToImage, self.to_images[-1])
 
     def noise(self, batch: int, device: torch.device, random: torch.Generator | None = None) -> Noise:
         return Noise(

@@ -57,5 +57,5 @@ class System(nn.Module):
             photo = self.see(photos, present, with_details=self.corrector is not None)
         features = self.generator(text, noise, photo).features[-1]
         if self.corrector is None:
-            return self.generator.to_images[-1](features)
+            return self.generator.last_to_image(features)
         return self.corrector(features, text, photo)

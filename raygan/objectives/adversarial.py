@@ -148,16 +148,18 @@ class Correction(Adversarial):
 
     def __init__(self, system: System, settings: Settings) -> None:
         super().__init__(system, settings, settings.correction, [settings.model.image_size], sees_photos=True)
-        self.learner["corrector"].start_from(system.generator.to_images[-1])  # type: ignore[operator]
+        assert system.corrector is not None
+        self._corrector = system.corrector
+        self._corrector.start_from(system.generator.last_to_image)
 
     def forward(self, inputs: Task) -> Drawing:
         photo = self.system.see(inputs.reals[-1], inputs.has_photo, with_details=True)
         features = self.system.generator(inputs.text, inputs.noise, photo).features[-1]
-        fakes = self.learner["corrector"](features, inputs.text, photo)
+        fakes = self._corrector(features, inputs.text, photo)
         weights, terms = self.settings.loss, {}
         if weights.pixel and self._photo_dropout:
             # With no photo to take detail from, an unheld corrector fools its discriminator with noise.
-            uncorrected = self.system.generator.to_images[-1](features)
+            uncorrected = self.system.generator.last_to_image(features)
             terms["anchor"] = weights.pixel * absolute_distance(fakes, uncorrected, ~inputs.has_photo)
         if weights.copy_penalty:
             distance = absolute_distance(fakes, inputs.reals[-1], inputs.has_photo)
