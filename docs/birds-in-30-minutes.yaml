@@ -6,7 +6,7 @@ model:
   generator: {noise: 32}
 matching: {images: 64000}
 synthesis:
-  images: 272000
+  images: 248000
   batch_size: 16
   learning_rate: 1.0e-3
   average_half_life_images: 10000
