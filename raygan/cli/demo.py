@@ -1,4 +1,6 @@
 import shlex
+import shutil
+import sys
 from typing import Annotated
 
 import typer
@@ -39,6 +41,7 @@ def demo(
             f"  edited     new body colour {edits.body:.1%}, background moved {edits.background_change:.3f}"
         )
     caption = '"a blue bird with yellow wings and a red crown"'
+    command = "raygan" if shutil.which("raygan") else f"{shlex.quote(sys.executable)} -m raygan"
     print(f"\nLook at {sheet}, then try:")
-    print(f"  raygan generate {shlex.quote(out)} {caption} --count 4 --out birds")
-    print(f"  raygan edit {shlex.quote(out)} {shlex.quote(photo)} {caption} --out edited.png")
+    print(f"  {command} generate {shlex.quote(out)} {caption} --count 4 --out birds")
+    print(f"  {command} edit {shlex.quote(out)} {shlex.quote(photo)} {caption} --out edited.png")
