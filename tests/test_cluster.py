@@ -101,11 +101,16 @@ def test_two_workers_equal_one_that_accumulates_and_ray_stays_on_this_machine(st
 
 
 def test_a_run_that_is_killed_or_interrupted_resumes_to_the_same_weights(store, tmp_path):
-    out, steps = tmp_path / "run", 60
+    out = tmp_path / "run"
+    lengths = {"max_steps": 10**6, "matching.images": 12, "correction.images": 12, "logging.every_steps": 5}
 
-    def stopped(phase, target, how):
-        process = start_training(store, out, "--steps", steps, "logging.every_steps=5", OMP_NUM_THREADS="1")
-        wait_until(lambda: any(out.glob(f"checkpoints/{phase}/step-*")), process)
+    def steps_saved():
+        return open_run(out).steps_done("synthesis") if (out / "run.json").exists() else 0
+
+    def stopped(target, how):
+        before, words = steps_saved(), [f"{name}={value}" for name, value in lengths.items()]
+        process = start_training(store, out, *words, OMP_NUM_THREADS="1")
+        wait_until(lambda: steps_saved() > before, process)
         family = process.children(recursive=True)
         workers = [member for member in family if "RayTrainWorker" in member.name()]
         (workers[0] if target == "worker" else process).send_signal(how)
@@ -118,16 +123,16 @@ def test_a_run_that_is_killed_or_interrupted_resumes_to_the_same_weights(store, 
                 member.kill()
         return process.returncode, errors
 
-    stopped("matching", "command", signal.SIGKILL)
-    status, errors = stopped("synthesis", "worker", signal.SIGKILL)
+    stopped("command", signal.SIGKILL)
+    status, errors = stopped("worker", signal.SIGKILL)
     assert status == 1
     assert "error: A worker died" in errors
-    status, errors = stopped("correction", "command", signal.SIGINT)
+    status, errors = stopped("command", signal.SIGINT)
     assert status == 130
-    assert "resuming" in errors
+    assert "resuming synthesis" in errors
     assert errors.endswith("The same command resumes from the last checkpoint.\n")
     with one_thread():
-        changes = {"max_steps": steps, "logging.checkpoint_seconds": 600}
+        changes = lengths | {"synthesis.images": 4 * (steps_saved() + 2), "logging.checkpoint_seconds": 600}
         resumed, never_stopped = (
             train_here(store, out, changes),
             train_here(store, tmp_path / "whole", changes),

@@ -50,6 +50,8 @@ def test_paper_size_runs_on_the_meta_device(phase):
     objective, batch = paper_size_on_meta("dm-manigan", phase)
     both_backward_passes(objective, batch)
     assert all(weight.grad is not None for weight in objective.learner.parameters() if weight.requires_grad)
+    for backbone in (objective.system.image_encoder.backbone, objective.system.vgg):
+        assert all(weight.grad is None for weight in backbone.parameters())
 
 
 def test_a_paper_size_dm_gan_step_is_within_its_arithmetic():
