@@ -13,8 +13,11 @@ from pathlib import Path
 from raygan.errors import RayganError
 from raygan.training.environment import LOOPBACK
 
-# One machine is never preempted, and polling it often costs nothing.
-_QUICK_START = {"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0", "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}
+_EMBEDDED_SPEED = {
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # One more process to start, for cloud nodes only.
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # The end of training is noticed at the next check.
+    "RAY_worker_niceness": "0",  # At Ray's 15, any other busy program all but stops the step.
+}
 
 
 def has_cluster() -> bool:
@@ -65,7 +68,7 @@ def _join(stack: contextlib.ExitStack) -> None:
 def _start_embedded(stack: contextlib.ExitStack) -> None:
     real_home = str(Path.home())
     scratch_home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="raygan-")))
-    stack.enter_context(_environment(confining_environment(scratch_home) | _QUICK_START))
+    stack.enter_context(_environment(confining_environment(scratch_home) | _EMBEDDED_SPEED))
     import ray
     from ray._private import ray_constants
 
