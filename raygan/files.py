@@ -26,6 +26,11 @@ def locate(location: Location) -> UPath:
     return path
 
 
+def cache_folder() -> UPath:
+    """Holds only what can be made again."""
+    return locate(os.environ.get("RAYGAN_CACHE", "~/.cache/raygan"))
+
+
 def is_local(path: UPath) -> bool:
     return path.protocol in ("", "file", "local")
 

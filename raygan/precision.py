@@ -1,8 +1,26 @@
-"""Leaving mixed precision, for the parts that bfloat16 would hurt."""
+"""Choosing a device, and leaving its lower precisions where they would hurt."""
+
+import contextlib
+from collections.abc import Iterator
 
 import torch
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 
 
 def full_precision(tensor: torch.Tensor) -> torch.autocast:
     """A context that turns autocast off on the tensor's device."""
     return torch.autocast("cuda" if tensor.is_cuda else "cpu", enabled=False)
+
+
+@contextlib.contextmanager
+def exact_float32() -> Iterator[None]:
+    """cuDNN rounds to TF32 by default, so that a result would depend on the GPU and on the batch."""
+    before = torch.backends.cudnn.allow_tf32
+    torch.backends.cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before

@@ -1,8 +1,9 @@
 """Every setting of a run, typed. The values are in the recipes; docs/settings.md explains each."""
 
+import itertools
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -19,6 +20,9 @@ Size = Literal["tiny", "paper"]
 Share = Annotated[float, Field(ge=0, le=1)]
 BelowOne = Annotated[float, Field(ge=0, lt=1)]
 MAX_SEED = 2**32 - 1
+NO_PART = "none"
+PhaseName = Literal["matching", "synthesis", "correction"]
+PHASES: tuple[str, ...] = get_args(PhaseName)
 
 
 class Section(BaseModel):
@@ -35,19 +39,33 @@ class EncoderSettings(Section):
     embedding: PositiveInt
     dropout: BelowOne
     features: Annotated[int, Field(gt=0, multiple_of=2)]
+    rescaled_sentences: bool = False
     backbones: Literal["pretrained", "small"]
     small_width: PositiveInt
+    image_size: Annotated[int, Field(ge=16, le=384)]
 
 
 class GeneratorSettings(Section):
-    noise: PositiveInt
+    """An option's default turns it off, so a kind of generator that lacks it can be refused."""
+
+    kind: str = "staged"
+    noise: NonNegativeInt
     condition: PositiveInt
+    conditioning: Literal["augmented", "projected"] = "augmented"
     width: PositiveInt
-    memory: PositiveInt
     first_width: Annotated[int, Field(ge=8)]
-    first_size: Literal[16, 32, 64]
-    stages: Annotated[int, Field(ge=1, le=4)]
+    first_size: Literal[16, 32, 64, 128]
+    stages: Annotated[int, Field(ge=1, le=4)] = 1
     residual_blocks: PositiveInt
+    reader: str = "memory"
+    memory: PositiveInt
+    upsampling: str = "nearest"
+    activation: Literal["glu", "relu"] = "glu"
+    norm: Literal["batch", "instance"] = "batch"
+    self_attention: bool = False
+    channel_attention: bool = False
+    modulation: bool = False
+    skip_connections: bool = False
 
     @property
     def sizes(self) -> list[int]:
@@ -59,31 +77,35 @@ class ModelSettings(Section):
 
     encoders: EncoderSettings
     generator: GeneratorSettings
-    acm: bool
-    acm_width: PositiveInt
-    dcm: bool
-    dcm_width: PositiveInt
+    acm: bool = False
+    acm_width: PositiveInt = 128
+    acm_on_every_stage: bool = False
+    corrector: str = NO_PART
+    corrector_width: PositiveInt = 192
+    corrector_scale: Literal[1, 2, 4] = 1
 
-    @model_validator(mode="after")
-    def _corrector_holds_the_last_stage(self) -> Self:
-        if self.dcm and self.dcm_width < self.generator.width:
-            raise ValueError("dcm_width must be at least generator.width")
-        return self
+    @property
+    def has_corrector(self) -> bool:
+        return self.corrector != NO_PART
 
     @property
     def image_size(self) -> int:
-        return self.generator.sizes[-1]
+        return self.generator.sizes[-1] * (self.corrector_scale if self.has_corrector else 1)
 
 
 class DiscriminatorSettings(Section):
-    width: PositiveInt
+    kind: str = "convolutional"
+    width: Annotated[int, Field(gt=0, multiple_of=2)]
+    norm: Literal["spectral", "batch", "none"]
+    realism_head: bool
+    sentence_width: PositiveInt | None = None
+    joining_kernel: Literal[1, 3] = 3
 
 
 class PretrainedSettings(Section):
-    """Each is a Hugging Face repository or a safetensors file."""
-
-    inception: str
-    vgg: str
+    inception: str = "timm/inception_v3.tv_in1k"  # A Hugging Face repository or a safetensors file.
+    vgg: str = "timm/vgg16.tv_in1k"
+    encoders: str | None = None  # A folder that holds a pair, to use in place of the matching phase.
 
 
 class Gammas(Section):
@@ -92,13 +114,28 @@ class Gammas(Section):
     gamma3: PositiveFloat
 
 
-class LossSettings(Gammas):
-    kl: NonNegativeFloat
+class PairLosses(Gammas):
+    """The losses on matching images and captions, which pretraining and the GAN phases each weigh."""
+
     damsm: NonNegativeFloat
-    perceptual: NonNegativeFloat
-    pixel: NonNegativeFloat
-    swapped_pull: NonNegativeFloat
-    copy_penalty: NonNegativeFloat
+    ranking: NonNegativeFloat = 0
+    margin: PositiveFloat = 0.2
+    contrastive: NonNegativeFloat = 0
+    temperature: PositiveFloat = 0.5
+
+
+class LossSettings(PairLosses):
+    kl: NonNegativeFloat
+    perceptual: NonNegativeFloat = 0
+    pixel: NonNegativeFloat = 0
+    swapped_pull: NonNegativeFloat = 0
+    copy_penalty: NonNegativeFloat = 0
+    reconstruction: NonNegativeFloat = 0
+    total_variation: NonNegativeFloat = 0
+    word_level: NonNegativeFloat = 0
+    blended_captions: NonNegativeFloat = 0
+    feature_interpolation: bool = False
+    own: dict[str, NonNegativeFloat] = {}
 
 
 class Schedule(Section):
@@ -110,7 +147,8 @@ class Schedule(Section):
     batch_size: Annotated[int, Field(ge=2)]
     learning_rate: PositiveFloat
     betas: tuple[BelowOne, BelowOne]
-    decay_per_epoch: BelowOne = 0.0
+    decay: BelowOne = 0.0
+    decay_every_epochs: PositiveInt = 1
     decay_floor: Share = 0.0
     average_half_life_images: NonNegativeInt = 0
 
@@ -121,8 +159,7 @@ class Schedule(Section):
         return self
 
 
-class MatchingSchedule(Schedule, Gammas):
-    image_size: Annotated[int, Field(ge=16)]
+class MatchingSchedule(Schedule, PairLosses):
     lstm_gradient_clip: PositiveFloat
 
 
@@ -152,6 +189,11 @@ class LoggingSettings(Section):
     checkpoint_seconds: NonNegativeFloat
 
 
+class ValidationSettings(Section):
+    samples: NonNegativeInt
+    judge: str | None = None
+
+
 class Settings(Section):
     recipe: str
     size: Size
@@ -159,30 +201,27 @@ class Settings(Section):
     seed: Annotated[int, Field(ge=0, le=MAX_SEED)] = 0
     micro_batches: PositiveInt | None = None
     max_steps: PositiveInt | None = None
+    last_phase: PhaseName = "correction"
     data: DataSettings
     model: ModelSettings
     discriminator: DiscriminatorSettings
-    pretrained: PretrainedSettings
+    pretrained: PretrainedSettings = PretrainedSettings()
     loss: LossSettings
     matching: MatchingSchedule
     synthesis: AdversarialSchedule
     correction: AdversarialSchedule
     runtime: RuntimeSettings = RuntimeSettings()
     logging: LoggingSettings
+    validation: ValidationSettings
 
     @property
     def phases(self) -> list[str]:
-        return ["matching", "synthesis", *(["correction"] if self.model.dcm else [])]
+        present = (self.pretrained.encoders is None, True, self.model.has_corrector)
+        return list(itertools.compress(PHASES[: PHASES.index(self.last_phase) + 1], present))
 
     @property
     def micro_batches_per_step(self) -> int:
         return self.micro_batches or 1
-
-    @property
-    def needs_photo(self) -> bool:
-        """Whether a part that sees photos never trains without one."""
-        parts = ((self.model.acm, self.synthesis), (self.model.dcm, self.correction))
-        return any(sees_photos and not schedule.photo_dropout for sees_photos, schedule in parts)
 
     def schedule(self, phase: str) -> Schedule:
         return getattr(self, phase)

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
+from raygan.networks.discriminator import SentenceJoiningConv
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
@@ -12,7 +13,6 @@ from raygan.losses.damsm import word_scores
 from raygan.networks.affine import AffineCombination
 from raygan.networks.attention import ChannelAttention, DynamicMemory, WordAttention
 from raygan.networks.blocks import ResidualBlock, SelfJoiningResidualBlock, UpsamplingConv, glu
-from raygan.networks.discriminator import SentenceJoiningConv
 from raygan.networks.text_encoder import Text, TextEncoder
 from raygan.objectives import OBJECTIVES
 from raygan.settings import Gammas

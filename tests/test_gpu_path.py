@@ -2,11 +2,11 @@
 
 import pytest
 import torch
+from raygan.networks.discriminator import advance_spectral_norms
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 import raygan
-from raygan.networks.discriminator import advance_spectral_norms
 from raygan.objectives import OBJECTIVES
 from raygan.recipes import resolve
 from raygan.training.bench import random_batch

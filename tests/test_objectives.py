@@ -2,9 +2,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from raygan.networks.discriminator import Discriminator, advance_spectral_norms
 
 from raygan.losses.adversarial import discriminator_loss, generator_loss, other_class
-from raygan.networks.discriminator import Discriminator, advance_spectral_norms
 from raygan.objectives import OBJECTIVES
 from raygan.training.bench import random_batch
 from tests.training import PHASES, VOCABULARY_SIZE, small_batch, small_settings, small_system

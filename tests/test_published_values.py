@@ -2,12 +2,12 @@
 
 import pytest
 import torch
+from raygan.networks.discriminator import Discriminator
+from raygan.networks.generator import Generator
 from safetensors.torch import load_file
 
 from raygan.losses.damsm import damsm_loss
 from raygan.losses.distances import kl_divergence
-from raygan.networks.discriminator import Discriminator
-from raygan.networks.generator import Generator
 from raygan.recipes import resolve
 
 PAPER = resolve("dm-gan", "paper")

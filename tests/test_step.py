@@ -4,8 +4,8 @@ import pytest
 import torch
 from deepspeed.comm.torch import build_shm_op
 from deepspeed.ops.op_builder.cpu import ShareMemCommBuilder
-
 from raygan.networks.discriminator import advance_spectral_norms
+
 from raygan.objectives import OBJECTIVES
 from raygan.training.average import Average
 from raygan.training.runtime import Runtime

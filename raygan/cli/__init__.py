@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from raygan.cli import bench, demo, pictures, prepare, recipes, train
+from raygan.cli import bench, demo, pictures, prepare, published, recipes, scores, serve, train
 from raygan.errors import RayganError, UnknownWordWarning
 
 app = typer.Typer(
@@ -23,9 +23,16 @@ for command in (
     train.train,
     pictures.generate,
     pictures.edit,
+    pictures.morph,
+    serve.serve,
+    scores.evaluate,
+    scores.fid,
+    scores.compare,
+    train.ablate,
+    published.import_,
     bench.bench,
 ):
-    app.command()(command)
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -8,7 +8,7 @@ from raygan.cli.status import StatusLine
 
 
 def prepare(
-    source: Annotated[str, typer.Argument(help="A CUB folder, Parquet tables, or `drawn`.")],
+    source: Annotated[str, typer.Argument(help="CUB, Oxford-102, COCO, Parquet tables, or `drawn`.")],
     out: Annotated[str, typer.Argument(help="The store to make.")],
     as_json: AsJson = False,
 ) -> None:

@@ -28,4 +28,4 @@ def recipes(
         print(json.dumps([{"name": name, "description": describe(name)} for name in names()]))
     else:
         for name in names():
-            print(f"{name:<12} {describe(name)}")
+            print(f"{name:<16} {describe(name)}")

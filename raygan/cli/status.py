@@ -1,6 +1,7 @@
 """The one line that shows what a long command is doing."""
 
 import datetime
+import sys
 import time
 from typing import TYPE_CHECKING, Self
 
@@ -35,6 +36,13 @@ class StatusLine:
         self._console.print(message, soft_wrap=True)
         self._logged_at = time.monotonic()
 
+    def result(self, line: str) -> None:
+        """On standard output, which may be the terminal that the status is on."""
+        if self._console.is_terminal and sys.stdout.isatty():
+            self._console.print(line, soft_wrap=True)
+        else:
+            print(line)
+
     def show(self, line: str) -> None:
         if self._console.is_terminal:
             self._live.update(line)
@@ -44,6 +52,12 @@ class StatusLine:
     def photo_prepared(self) -> None:
         self._photos += 1
         self.show(f"preparing  {self._photos:,} photos")
+
+    def scored(self, done: int, total: int) -> None:
+        self.counted("scoring", done, total)
+
+    def counted(self, doing: str, done: int, total: int) -> None:
+        self.show(f"{doing}  {done:,}/{total:,}")
 
     def progress(self, progress: "Progress") -> None:
         left = datetime.timedelta(seconds=round(progress.seconds_left))

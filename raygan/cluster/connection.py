@@ -13,6 +13,7 @@ from pathlib import Path
 from raygan.errors import RayganError
 from raygan.training.environment import LOOPBACK
 
+_EMBEDDED_MARK = "RAYGAN_EMBEDDED_RAY"  # In the environment, so that its workers know too.
 _EMBEDDED_SPEED = {
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # One more process to start, for cloud nodes only.
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # The end of training is noticed at the next check.
@@ -23,6 +24,18 @@ _EMBEDDED_SPEED = {
 def has_cluster() -> bool:
     ray = sys.modules.get("ray")
     return os.environ.get("RAY_ADDRESS", "") not in ("", "local") or bool(ray and ray.is_initialized())
+
+
+def has_accelerators() -> bool:
+    """Whether the papers' sizes and counts are the right defaults."""
+    import torch
+
+    return (has_cluster() and not is_embedded()) or torch.cuda.is_available()
+
+
+def is_embedded() -> bool:
+    """Whether the Ray in use is one that `connected` started."""
+    return _EMBEDDED_MARK in os.environ
 
 
 def confining_environment(home: Path) -> dict[str, str]:
@@ -68,7 +81,9 @@ def _join(stack: contextlib.ExitStack) -> None:
 def _start_embedded(stack: contextlib.ExitStack) -> None:
     real_home = str(Path.home())
     scratch_home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="raygan-")))
-    stack.enter_context(_environment(confining_environment(scratch_home) | _EMBEDDED_SPEED))
+    stack.enter_context(
+        _environment(confining_environment(scratch_home) | _EMBEDDED_SPEED | {_EMBEDDED_MARK: "1"})
+    )
     import ray
     from ray._private import ray_constants
 

@@ -1,47 +1,44 @@
 """`raygan train`, from the request to the finished run."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
 
-from raygan.cluster.connection import connected, has_cluster
-from raygan.cluster.placement import Capacity
+from raygan.cluster.connection import connected, has_accelerators
+from raygan.cluster.observer import Observer
+from raygan.cluster.placement import live_capacity
 from raygan.errors import RayganError
 from raygan.files import is_local, locate
-from raygan.settings import Size
+from raygan.networks.backbones import Inception, VggDetails
+from raygan.networks.pretrained import load_pretrained
+from raygan.networks.system import photo_parts
+from raygan.settings import Settings, Size
 from raygan.training.planning import Request, planned_run, with_workers
-from raygan.training.progress import Progress
 from raygan.training.run import Run
+from raygan.training.sharing import borrow
 
 
-class Observer(Protocol):
-    def say(self, message: str) -> None: ...
-    def photo_prepared(self) -> None: ...
-    def progress(self, progress: Progress) -> None: ...
-
-
-def train(request: Request, observer: Observer) -> Run:
-    _refuse_temporary_output(request.out)
-    with planned_run(request, _default_size, observer.photo_prepared) as run:
+def train(request: Request, observer: Observer, lenders: Sequence[Run] = ()) -> Run:
+    """A phase that one of `lenders` has finished with the same settings is not trained again."""
+    refuse_temporary_output(request.out)
+    with planned_run(request, default_size, observer.photo_prepared) as run:
         if not run.phases_left():
             observer.say("Every phase is finished.")
             return run
-        _fetch_backbones(run)
-        embedded = not has_cluster()
+        fetch_backbones(run.settings)
         with connected():
-            import ray
-
             from raygan.cluster.workers import fit
 
-            capacity = Capacity([node["Resources"] for node in ray.nodes() if node["Alive"]])
+            capacity = live_capacity()
             available = capacity.workers(request.workers)
             run, workers = with_workers(run, available)
             resources = capacity.resources_per_worker(workers)
             if aside := run.set_aside_outdated():
                 observer.say(f"The later phases must train again. What they had is in {aside}.")
             run.save()
+            borrow(run, lenders)
             observer.say(_describe(run, workers, available, "GPU" if capacity.gpus else "CPU"))
-            fit(run, workers, resources, embedded, observer.progress)
+            fit(run, workers, resources, observer)
         if run.phases_left():
             raise RayganError(
                 f"The workers saved to their own {run.folder}, not this machine's. "
@@ -50,13 +47,11 @@ def train(request: Request, observer: Observer) -> Run:
     return run
 
 
-def _default_size() -> Size:
-    import torch
-
-    return "paper" if has_cluster() or torch.cuda.is_available() else "tiny"
+def default_size() -> Size:
+    return "paper" if has_accelerators() else "tiny"
 
 
-def _refuse_temporary_output(out: str) -> None:
+def refuse_temporary_output(out: str) -> None:
     folder, here = locate(out), Path.cwd()
     in_job_copy = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and "working_dir_files" in here.parts
     if in_job_copy and is_local(folder) and Path(folder.path).is_relative_to(here):
@@ -65,15 +60,12 @@ def _refuse_temporary_output(out: str) -> None:
         )
 
 
-def _fetch_backbones(run: Run) -> None:
+def fetch_backbones(settings: Settings) -> None:
     """Before Ray starts, so that missing weights fail at once."""
-    settings = run.settings
     if settings.model.encoders.backbones == "pretrained":
-        from raygan.networks.backbones import Inception, VggDetails
-        from raygan.networks.pretrained import load_pretrained
-
-        load_pretrained(Inception(), settings.pretrained)
-        if settings.model.dcm or settings.loss.perceptual:
+        if settings.pretrained.encoders is None:
+            load_pretrained(Inception(), settings.pretrained)
+        if settings.loss.perceptual or "details" in photo_parts(settings.model):
             load_pretrained(VggDetails(), settings.pretrained)
 
 

@@ -14,6 +14,14 @@ class Capacity:
     def gpus(self) -> int:
         return int(sum(node.get("GPU", 0) for node in self.nodes))
 
+    @property
+    def most_cores(self) -> int:
+        return int(max(node.get("CPU", 0) for node in self.nodes))
+
+    @property
+    def nodes_with_cores(self) -> int:
+        return sum(node.get("CPU", 0) >= 1 for node in self.nodes)
+
     def workers(self, asked: int | None) -> int:
         """By default, one for each GPU, or else one that has all of a node's cores."""
         if asked and 0 < self.gpus < asked:
@@ -31,3 +39,9 @@ class Capacity:
                 return {"CPU": share}
         workers_per_core = -(-workers // sum(cores))
         return {"CPU": 1000 // workers_per_core / 1000}
+
+
+def live_capacity() -> Capacity:
+    import ray
+
+    return Capacity([node["Resources"] for node in ray.nodes() if node["Alive"]])

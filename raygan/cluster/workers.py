@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import pyarrow.fs
 import ray
@@ -16,9 +16,12 @@ import ray.train.torch
 from ray.util.queue import Queue
 from upath import UPath
 
+from raygan.cluster.connection import is_embedded
 from raygan.cluster.local_backend import LocalTorchConfig
+from raygan.cluster.observer import Observer
 from raygan.errors import RayganError
 from raygan.files import is_local, remove_folder
+from raygan.parts import parts_environment
 from raygan.training.environment import allocator_environment
 from raygan.training.progress import Progress
 from raygan.training.run import Run
@@ -26,17 +29,15 @@ from raygan.training.run import Run
 REPORT_SECONDS = 0.5
 
 
-def fit(
-    run: Run, workers: int, resources: dict[str, float], embedded: bool, report: Callable[[Progress], object]
-) -> None:
+def fit(run: Run, workers: int, resources: dict[str, float], observer: Observer) -> None:
     use_gpu = "GPU" in resources
     backend = "nccl" if use_gpu else "gloo"
     scratch = run.folder / ".ray"
-    with tempfile.TemporaryDirectory(prefix="raygan-") as meeting, _relayed(report) as queue:
+    with tempfile.TemporaryDirectory(prefix="raygan-") as meeting, _relayed(observer) as queue:
         local = LocalTorchConfig(backend, meeting_file=os.path.join(meeting, "store"))
         trainer = ray.train.torch.TorchTrainer(
             lambda: _work(run, queue),
-            torch_config=local if embedded else ray.train.torch.TorchConfig(backend),
+            torch_config=local if is_embedded() else ray.train.torch.TorchConfig(backend),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=workers, use_gpu=use_gpu, resources_per_worker=resources
             ),
@@ -53,7 +54,9 @@ def fit(
 
 def _run_config(scratch: UPath, use_gpu: bool) -> ray.train.RunConfig:
     remote = None if is_local(scratch) else pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(scratch.fs))
-    environment = allocator_environment() | {"DS_ACCELERATOR": "cuda" if use_gpu else "cpu"}
+    environment = (
+        allocator_environment() | parts_environment() | {"DS_ACCELERATOR": "cuda" if use_gpu else "cpu"}
+    )
     return ray.train.RunConfig(  # type: ignore[call-arg]  # mypy sees Train V1's.
         # The run folder is what resumes. Ray Train would silently resume any name that it has seen.
         name=f"raygan-{uuid.uuid4().hex[:12]}",
@@ -91,18 +94,21 @@ def _work(run: Run, queue: Queue) -> None:
 
     device = ray.train.torch.get_device()
     os.environ["LOCAL_RANK"] = str(device.index or 0)  # DeepSpeed takes it as the number of its GPU.
-    train(run, device, send)
+    train(run, device, send, queue.put_nowait)
 
 
 @contextlib.contextmanager
-def _relayed(report: Callable[[Progress], object]) -> Iterator[Queue]:
-    """A queue whose items a thread hands to `report`, while the trainer blocks the main one."""
+def _relayed(observer: Observer) -> Iterator[Queue]:
+    """A queue whose progress and warnings a thread hands on, while the trainer blocks the main one."""
     queue = Queue(actor_options={"num_cpus": 0})
 
     def relay() -> None:
         with contextlib.suppress(ray.exceptions.RayError):
-            while (progress := queue.get()) is not None:
-                report(progress)
+            while (news := queue.get()) is not None:
+                if isinstance(news, str):
+                    observer.say(news)
+                else:
+                    observer.progress(news)
 
     thread = threading.Thread(target=relay, daemon=True)
     thread.start()

@@ -1,17 +1,16 @@
 """Micro-batches as a pure function of a seed and an index."""
 
 import functools
-import io
 import zlib
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from raygan.data.crops import RandomCrop
 from raygan.data.subsets import Subset
 from raygan.data.vocabulary import PADDING, Vocabulary
 from raygan.settings import DataSettings
@@ -23,11 +22,12 @@ class Batch(NamedTuple):
     pixels: Tensor  # [batch, height, width, 3], bytes
     tokens: Tensor  # [batch, words]
     classes: Tensor  # [batch]
+    second_tokens: Tensor  # Another caption of each photo, if that was asked for.
+    boxes: Tensor  # [batch, 4]: left, top, width and height, as shares of the image's side
     seed: int  # For all the noise that this micro-batch is trained with.
 
     def to(self, device: torch.device) -> "Batch":
-        pixels, tokens, classes = (tensor.to(device, non_blocking=True) for tensor in self[:3])
-        return Batch(pixels, tokens, classes, self.seed)
+        return Batch._make([*(tensor.to(device, non_blocking=True) for tensor in self[:-1]), self.seed])
 
 
 class MicroBatches(Dataset[Batch]):
@@ -43,14 +43,16 @@ class MicroBatches(Dataset[Batch]):
         batch_size: int,
         image_size: int,
         settings: DataSettings,
+        second_captions: bool = False,
     ) -> None:
+        self._captions_each = 2 if second_captions else 1
         self._subset = subset
         self._vocabulary = vocabulary
         self._stream = (seed, zlib.crc32(phase.encode()))
         self._batch_size = batch_size
         self._image_size = image_size
         self._words = settings.words
-        self._resized_size = int(image_size * settings.resize_before_crop)
+        self._zoom = settings.resize_before_crop
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
 
     def __getitem__(self, index: int) -> Batch:
@@ -59,34 +61,25 @@ class MicroBatches(Dataset[Batch]):
         places = (divmod(position, len(self._subset)) for position in positions)
         members = [self._order(epoch)[place] for epoch, place in places]
         pixels = np.empty((self._batch_size, self._image_size, self._image_size, 3), np.uint8)
-        tokens = np.full((self._batch_size, self._words), PADDING)
+        tokens = np.full((self._captions_each, self._batch_size, self._words), PADDING)
+        boxes = np.empty((self._batch_size, 4), np.float32)
         for slot, member in enumerate(members):
-            row = self._subset.split.read(int(self._subset.rows[member]), ["image", "captions"])
-            pixels[slot] = _random_crop(row["image"], self._resized_size, self._image_size, random)
-            caption = self._random_caption(row["captions"], random)
-            tokens[slot, : len(caption)] = caption
-        classes = torch.from_numpy(self._subset.classes[members])
-        return Batch(torch.from_numpy(pixels), torch.from_numpy(tokens), classes, int(random.integers(2**63)))
+            row = self._subset.split.read(int(self._subset.rows[member]), ["image", "captions", "box"])
+            crop = RandomCrop(row["image"], self._image_size, self._zoom, random)
+            pixels[slot], boxes[slot] = np.asarray(crop.photo), crop.box(row["box"])
+            order = random.permutation(len(row["captions"]))
+            for view, choice in enumerate(np.resize(order, self._captions_each)):
+                caption = self._encode(row["captions"][choice], random)
+                tokens[view, slot, : len(caption)] = caption
+        arrays = (pixels, tokens[0], self._subset.classes[members], tokens[-1], boxes)
+        return Batch._make([*map(torch.from_numpy, arrays), int(random.integers(2**63))])
 
     def _shuffle(self, epoch: int) -> NDArray[np.int64]:
         return np.random.default_rng((*self._stream, _ORDER, epoch)).permutation(len(self._subset))
 
-    def _random_caption(self, captions: list[str], random: np.random.Generator) -> list[int]:
-        indices = self._vocabulary.encode(captions[random.integers(len(captions))])
+    def _encode(self, caption: str, random: np.random.Generator) -> list[int]:
+        indices = self._vocabulary.encode(caption)
         if len(indices) <= self._words:
             return indices
         # The step has fixed shapes. Over the epochs, a random choice lets every word be learned.
         return [indices[kept] for kept in sorted(random.permutation(len(indices))[: self._words])]
-
-
-def _random_crop(
-    content: bytes, short_side: int, size: int, random: np.random.Generator
-) -> NDArray[np.uint8]:
-    """Resize, crop to `size` and flip, resampling only the pixels that are kept."""
-    photo = Image.open(io.BytesIO(content))
-    photo.draft("RGB", (short_side, short_side))  # A JPEG decodes faster at a half or a quarter.
-    scale = min(photo.size) / short_side
-    left, top = (random.integers(int(side / scale + 1e-6) - size + 1) for side in photo.size)
-    right, bottom = min((left + size) * scale, photo.width), min((top + size) * scale, photo.height)
-    crop = photo.resize((size, size), Image.Resampling.BILINEAR, (left * scale, top * scale, right, bottom))
-    return np.asarray(crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if random.random() < 0.5 else crop)

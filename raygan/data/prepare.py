@@ -9,15 +9,17 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 
+from filelock import FileLock
 from PIL import ExifTags, Image
 from upath import UPath
 
 from raygan.data import photos
 from raygan.data.records import Box, Record, Skipped
+from raygan.data.sources import DRAWN, read_source
 from raygan.data.store import SHARD_ROWS, STORE, Store, shard_path, write_shard
 from raygan.data.vocabulary import split_words
 from raygan.errors import RayganError
-from raygan.files import Location, locate, remove_folder
+from raygan.files import Location, cache_folder, locate, remove_folder
 
 # The largest input is Inception's 299 px, cropped from 355.
 MAX_SHORT_SIDE = 384
@@ -77,6 +79,19 @@ def prepare(items: Items, out: Location, on_photo: Callable[[], object] = lambda
         raise
     (folder / _UNFINISHED).unlink()
     return Store(folder)
+
+
+def is_store(data: str) -> bool:
+    return data != DRAWN and STORE.is_in(locate(data))
+
+
+def as_store(data: str, on_photo: Callable[[], object]) -> Store:
+    """The store that `data` is, or else one that is made from it in the cache."""
+    if is_store(data):
+        return Store(data)
+    folder = cache_folder() / "prepared" / fingerprint_of(read_source(data))
+    with FileLock(f"{folder.path}.lock"):
+        return Store(folder) if STORE.is_in(folder) else prepare(read_source(data), folder, on_photo)
 
 
 def _write(items: Items, folder: UPath, on_photo: Callable[[], object]) -> None:

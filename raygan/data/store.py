@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import math
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -15,7 +14,7 @@ from upath import UPath
 
 from raygan.data.records import Record
 from raygan.errors import RayganError
-from raygan.files import Format, Location, is_local, locate, write_atomically
+from raygan.files import Format, Location, cache_folder, is_local, locate, write_atomically
 
 STORE = Format("store", "manifest.json", version=1)
 SHARD_ROWS = 1024
@@ -102,8 +101,11 @@ class Store:
         """Random reads need a local file, so each machine fetches a remote shard, once."""
         if is_local(shard):
             return shard
-        cache = locate(os.environ.get("RAYGAN_CACHE", "~/.cache/raygan"))
-        copy = cache / "stores" / hashlib.sha256(f"{self.fingerprint} {shard}".encode()).hexdigest()[:32]
+        copy = (
+            cache_folder()
+            / "stores"
+            / hashlib.sha256(f"{self.fingerprint} {shard}".encode()).hexdigest()[:32]
+        )
         with FileLock(f"{copy.path}.lock"):
             if not copy.exists():
                 write_atomically(copy, shard.read_bytes())

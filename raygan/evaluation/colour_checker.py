@@ -14,6 +14,7 @@ from PIL import Image
 
 from raygan.data import bird_drawing as birds
 from raygan.data.bird_drawing import PALETTE, Colours, Pose
+from raygan.data.records import Box
 
 SIZE = 64
 # The share of the bird and its template together that the best pose must explain.
@@ -40,6 +41,16 @@ def read_colours(picture: Image.Image) -> Colours | None:
     if fit[best] < MIN_FIT or votes[best].max(1).min() == 0:
         return None
     return Colours(*(list(PALETTE)[colour] for colour in votes[best].argmax(1)))
+
+
+def read_box(picture: Image.Image) -> Box:
+    """The box around the bird's coloured parts, as shares of the side. Specks do not count."""
+    coloured = _name_pixels(picture) != _SCENERY
+    rows, columns = (np.flatnonzero(coloured.sum(axis) >= 2) for axis in (1, 0))
+    if not (len(rows) and len(columns)):
+        return (0.0, 0.0, 0.0, 0.0)
+    left, top = float(columns[0]), float(rows[0])
+    return left / SIZE, top / SIZE, float(columns[-1] + 1 - left) / SIZE, float(rows[-1] + 1 - top) / SIZE
 
 
 @functools.cache

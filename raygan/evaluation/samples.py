@@ -3,8 +3,11 @@
 import warnings
 from collections.abc import Sequence
 
+import numpy as np
 from PIL import Image
 
+from raygan.data.bird_drawing import PALETTE, draw_bird
+from raygan.data.sources.drawn import combinations, describe
 from raygan.errors import UnknownWordWarning
 from raygan.evaluation.sheets import draw_sheet
 from raygan.inference.model import Model
@@ -23,3 +26,13 @@ def sample_sheet(model: Model, examples: Sequence[tuple[str, Image.Image]]) -> I
                 pictures += [photo, model.edit(photo, caption)]
             rows.append((caption, pictures))
     return draw_sheet(rows, headings, model.image_size)
+
+
+def drawn_examples(count: int = 8) -> list[tuple[str, Image.Image]]:
+    """Test captions of the drawn birds, each with a bird that differs from it in body colour."""
+    random, unseen, examples = np.random.default_rng(3), combinations("test"), []
+    for number in range(count):
+        colours = unseen[(number * (len(PALETTE) + 3) + 5) % len(unseen)]
+        body = str(random.choice([name for name in PALETTE if name != colours.body]))
+        examples.append((describe(colours), draw_bird(colours._replace(body=body), random)[0]))
+    return examples

@@ -1,134 +1,163 @@
 """A trained model: what `raygan.load` returns."""
 
+import itertools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from raygan.data import photos
-from raygan.data.pixels import to_pixels
-from raygan.data.vocabulary import Vocabulary, split_words
+from raygan.data.pixels import to_images, to_pixels
 from raygan.errors import RayganError, UnknownWordWarning
-from raygan.files import Location, locate
-from raygan.inference.editing import edit_at_full_size
-from raygan.inference.model_folder import MODEL, Card, read_model
-from raygan.networks.generator import Noise
+from raygan.files import Location
+from raygan.inference.editing import Canvas
+from raygan.inference.folding import fold_norms
+from raygan.inference.model_folder import Card, find_model, read_model
+from raygan.inference.orders import Order, OrderTaker
+from raygan.networks.cues import Cues, Noise
 from raygan.networks.system import System
-from raygan.settings import MAX_SEED
+from raygan.precision import best_device, exact_float32
 
-MAX_CAPTION_CHARACTERS = 2000
-PIXELS_PER_BATCH = 4 * 256 * 256
+# On a CPU, larger batches fall out of the cache.
+PIXELS_PER_BATCH = {"cpu": 256 * 256, "cuda": 32 * 256 * 256}
+MAX_FRAMES = 1000
+MOST_WARNINGS = 20
 
 
 class Model:
-    """A picture depends on the model, the caption, the seed and the photo, and on nothing else."""
+    """A picture depends on the model, the caption, the seed and the photo or box, and on nothing else."""
 
     def __init__(self, card: Card, system: System) -> None:
-        self.card = card
-        self.system = system
-        self.vocabulary = Vocabulary(card.vocabulary)
-        self.image_size = card.networks.image_size
-        self.can_edit = system.sees_photos
+        self.card, self.system = card, system
+        self.image_size = system.settings.image_size
+        self.can_edit = bool(system.reads)
         self.can_generate = not (card.needs_photo and self.can_edit)
+        self.orders = OrderTaker(
+            card.recipe,
+            card.vocabulary,
+            self.image_size,
+            generates=self.can_generate,
+            edits=self.can_edit,
+            takes_box=system.generator.needs_box,
+        )
+        self.vocabulary = self.orders.vocabulary
         self.device = next(system.parameters()).device
+        self.batch_size = max(1, PIXELS_PER_BATCH.get(self.device.type, 0) // self.image_size**2)
 
     @classmethod
     def load(cls, location: Location, device: str | None = None) -> Self:
-        path = locate(location)
-        folder = next((folder for folder in (path, path / "model") if MODEL.is_in(folder)), None)
-        if folder is None:
-            cause = "holds no model" if path.exists() else "does not exist"
-            raise RayganError(
-                f"{location} {cause}. Give a model folder, or a run that has saved its synthesis phase."
-            )
-        card, system = read_model(folder)
-        system.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        return cls(card, system.to(memory_format=torch.channels_last))
+        card, system = read_model(find_model(location))
+        fold_norms(system)
+        return cls(card, system.to(device or best_device()).to(memory_format=torch.channels_last))
 
-    def generate(self, captions: str | Sequence[str], seed: int = 0, count: int = 1) -> list[Image.Image]:
+    def generate(
+        self, captions: str | Sequence[str], seed: int = 0, count: int = 1, box: Sequence[float] | None = None
+    ) -> list[Image.Image]:
         """`count` pictures for each caption in turn. Each caption's have the seeds `seed`, `seed + 1`, ..."""
-        return list(self.stream(captions, seed, count))
+        return list(self.stream(captions, seed, count, box))
 
-    def stream(self, captions: str | Sequence[str], seed: int = 0, count: int = 1) -> Iterator[Image.Image]:
+    def stream(
+        self, captions: str | Sequence[str], seed: int = 0, count: int = 1, box: Sequence[float] | None = None
+    ) -> Iterator[Image.Image]:
         """As `generate`, but drawn a batch at a time. All the input is checked before any is drawn."""
-        if not self.can_generate:
-            raise RayganError("This model needs a photo: use edit, or train with photo_dropout above 0.")
+        return map(Image.fromarray, self.draw(self.generations(captions, seed, count, box)))
+
+    def generations(
+        self, captions: str | Sequence[str], seed: int, count: int, box: Sequence[float] | None
+    ) -> Iterator[Order]:
         if count < 1:
             raise RayganError(f"The count is {count}; it must be at least 1.")
-        _check_seed(seed)
-        tokens = [
-            self._tokens(caption) for caption in ([captions] if isinstance(captions, str) else captions)
-        ]
-        return self._pictures(tokens, seed, count)
+        captions = [captions] if isinstance(captions, str) else captions
+        firsts = [self.orders.generation(caption, seed, box) for caption in captions]
+        self._warn_of_unknown_words(captions)
+        return (first._replace(seed=seed + copy) for first in firsts for copy in range(count))
 
     def edit(self, photo: Image.Image | Location, caption: str, seed: int = 0) -> Image.Image:
         """The photo, changed to follow the caption: upright, at its own size, with its transparency."""
-        if not self.can_edit:
-            raise RayganError(
-                f"This {self.card.recipe} model cannot edit, because it sees no photo. Train dm-manigan."
-            )
-        _check_seed(seed)
-        tokens = self._tokens(caption)
-        upright = photos.upright(photo if isinstance(photo, Image.Image) else _read_photo(photo))
-        return edit_at_full_size(
-            upright, self.image_size, lambda images: self._draw([tokens], [seed], images)
-        )
+        order = self.orders.edit(caption, seed)
+        self._warn_of_unknown_words([caption])
+        opened = photo if isinstance(photo, Image.Image) else photos.read_photo(photo)
+        canvas = Canvas(photos.upright(opened), self.image_size)
+        return canvas.with_edit(next(self.draw([order._replace(photo=canvas.square)])))
+
+    @torch.no_grad()
+    def morph(
+        self, start: str, end: str | None = None, seed: int = 0, end_seed: int | None = None, frames: int = 8
+    ) -> list[Image.Image]:
+        """Even steps from one caption and seed to another. The ends are `generate`'s pictures."""
+        if not 2 <= frames <= MAX_FRAMES:
+            raise RayganError(f"A morph has from 2 to {MAX_FRAMES:,} frames, not {frames:,}.")
+        end, end_seed = start if end is None else end, seed if end_seed is None else end_seed
+        ends = [self.orders.generation(start, seed), self.orders.generation(end, end_seed)]
+        self._warn_of_unknown_words([start, end])
+        pictures: list[Image.Image] = []
+        for shares in torch.linspace(0, 1, frames, device=self.device).split(self.batch_size):
+            first, last = (self.cues([order] * len(shares)) for order in ends)
+            noise = first.noise
+            if end_seed != seed:  # A quarter turn keeps the variance, which a straight line would not.
+                angles = shares[:, None] * torch.pi / 2
+                noise = Noise(
+                    *(a * angles.cos() + b * angles.sin() for a, b in zip(noise, last.noise, strict=True))
+                )
+            cues = first._replace(text=first.text.blend(last.text, shares), noise=noise)
+            pictures += map(Image.fromarray, self._finished(cues))
+        return pictures
 
     def unknown_words(self, caption: str) -> list[str]:
         return self.vocabulary.unknown(caption)
 
-    def _tokens(self, caption: str) -> list[int]:
-        if len(caption) > MAX_CAPTION_CHARACTERS:
-            raise RayganError(
-                f"A caption has {len(caption):,} characters; the limit is {MAX_CAPTION_CHARACTERS:,}."
-            )
-        if not split_words(caption):
-            raise RayganError(f"The caption {caption!r} is empty. Describe the picture in words.")
-        tokens, unknown = self.vocabulary.encode(caption), ", ".join(self.unknown_words(caption))
-        if not tokens:
-            raise RayganError(
-                f"The model knows no word of {caption!r}. Use the words that its model.json lists."
-            )
-        if unknown:
-            warnings.warn(
-                f"Unknown words left out of {caption!r}: {unknown}", UnknownWordWarning, stacklevel=2
-            )
-        return tokens
-
-    def _pictures(self, tokens: list[list[int]], seed: int, count: int) -> Iterator[Image.Image]:
-        total, batch_size = len(tokens) * count, max(1, PIXELS_PER_BATCH // self.image_size**2)
-        for start in range(0, total, batch_size):
-            jobs = [divmod(number, count) for number in range(start, min(start + batch_size, total))]
-            images = self._draw([tokens[caption] for caption, _ in jobs], [seed + copy for _, copy in jobs])
-            yield from map(Image.fromarray, to_pixels(images).contiguous().numpy())
+    def draw(self, orders: Iterable[Order]) -> Iterator[NDArray[np.uint8]]:
+        """The pixels for each order. Either all have a photo, or none has."""
+        orders = iter(orders)
+        while batch := list(itertools.islice(orders, self.batch_size)):
+            # cuDNN plans anew for each shape, so on a GPU there are only a few.
+            padding = 2 ** (len(batch) - 1).bit_length() - len(batch) if self.device.type == "cuda" else 0
+            yield from self._finished(self.cues(batch + batch[:1] * padding))[: len(batch)]
 
     @torch.no_grad()
-    def _draw(self, tokens: list[list[int]], seeds: list[int], sources: Tensor | None = None) -> Tensor:
+    @exact_float32()
+    def cues(self, orders: Sequence[Order]) -> Cues:
         # Noise comes from the CPU, so that a seed means the same on every device.
-        cpu = torch.device("cpu")
-        draws = [self.system.generator.noise(1, cpu, torch.Generator().manual_seed(seed)) for seed in seeds]
+        cpu, generator = torch.device("cpu"), self.system.generator
+        draws = [generator.noise(1, cpu, torch.Generator().manual_seed(order.seed)) for order in orders]
         noise = Noise(*(torch.cat(parts).to(self.device) for parts in zip(*draws, strict=True)))
-        padded = pad_sequence([torch.tensor(caption) for caption in tokens], batch_first=True).to(self.device)
-        images = self.system(padded, noise, None if sources is None else sources.to(self.device)).cpu()
-        if not images.isfinite().all():
+        tokens = pad_sequence([torch.tensor(order.tokens) for order in orders], batch_first=True)
+        boxes = torch.tensor([order.box for order in orders], dtype=torch.float32, device=self.device)
+        cues = Cues(self.system.text_encoder(tokens.to(self.device)), noise, boxes)
+        squares = [order.photo for order in orders if order.photo is not None]
+        if not squares:
+            return cues
+        images = to_images(torch.from_numpy(np.stack(squares)).to(self.device))
+        present = torch.ones(len(orders), dtype=torch.bool, device=self.device)
+        return cues._replace(photo=self.system.see(images, present, self.system.reads))
+
+    @torch.no_grad()
+    @exact_float32()
+    def _finished(self, cues: Cues) -> NDArray[np.uint8]:
+        images: Tensor = self.system(cues)
+        if not images.sum().isfinite():
             raise RayganError("The model drew pixels that are not finite. Its weights are damaged.")
-        return images
+        return to_pixels(images).contiguous().cpu().numpy()
 
-
-def _check_seed(seed: int) -> None:
-    if not 0 <= seed <= MAX_SEED:
-        raise RayganError(f"The seed is {seed}; it must be from 0 to {MAX_SEED}.")
-
-
-def _read_photo(location: Location) -> Image.Image:
-    path = locate(location)
-    if not path.is_file():
-        raise RayganError(f"There is no photo at {location}.")
-    try:
-        return photos.open_photo(path.read_bytes())
-    except RayganError as error:
-        raise RayganError(f"{location} is {error}. Give a JPEG, PNG or WebP photo.") from error
+    def _warn_of_unknown_words(self, captions: Sequence[str]) -> None:
+        lacking = {caption: words for caption in captions if (words := self.unknown_words(caption))}
+        if len(lacking) > MOST_WARNINGS:
+            words = list(dict.fromkeys(itertools.chain.from_iterable(lacking.values())))
+            messages = {
+                f"{len(lacking):,} captions": [
+                    *words[:MOST_WARNINGS],
+                    *["..."] * (len(words) > MOST_WARNINGS),
+                ]
+            }
+        else:
+            messages = {repr(caption): words for caption, words in lacking.items()}
+        for where, words in messages.items():
+            warnings.warn(
+                f"Unknown words left out of {where}: {', '.join(words)}", UnknownWordWarning, stacklevel=3
+            )

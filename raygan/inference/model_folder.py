@@ -1,18 +1,24 @@
-"""The model folder: model.json describes the networks whose weights model.safetensors holds."""
+"""The folders of finished networks: a JSON card describes those whose weights a safetensors file holds."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
 
 import torch
 from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load, save
+from torch import Tensor
 from upath import UPath
 
 from raygan.errors import RayganError
-from raygan.files import Format, write_atomically
-from raygan.networks.system import System
-from raygan.settings import ModelSettings, Section
+from raygan.files import Format, Location, locate, write_atomically
+from raygan.networks.encoders import Encoders
+from raygan.networks.system import System, photo_parts
+from raygan.settings import NO_PART, EncoderSettings, ModelSettings, Section
 
 MODEL = Format("model", "model.json", version=1)
-WEIGHTS = "model.safetensors"
+ENCODERS = Format("encoders", "encoders.json", version=1)
+_ENCODER_PARTS = ("text_encoder.", "image_encoder.")
 
 
 class Card(Section):
@@ -20,34 +26,111 @@ class Card(Section):
 
     recipe: str
     needs_photo: bool  # It never trained without one.
+    trained_against_inception: bool  # A loss read Inception's features, which flatters FID.
     networks: ModelSettings
     vocabulary: list[str]
 
 
+class EncodersCard(Section):
+    networks: EncoderSettings
+    vocabulary: list[str]
+
+
+def weights_file(folder: UPath, kind: Format = MODEL) -> UPath:
+    return folder / f"{kind.kind}.safetensors"
+
+
+def find_model(location: Location) -> UPath:
+    path = locate(location)
+    for folder in (path, path / "model"):
+        if MODEL.is_in(folder):
+            return folder
+    cause = "holds no model" if path.exists() else "does not exist"
+    raise RayganError(
+        f"{location} {cause}. Give a model folder, or a run that has saved its synthesis phase."
+    )
+
+
 def write_model(folder: UPath, card: Card, system: System, metadata: dict[str, str]) -> None:
-    # Only the corrector reads VGG once training is over.
-    weights = {
-        name: tensor.cpu().contiguous()
-        for name, tensor in system.state_dict().items()
-        if system.corrector is not None or not name.startswith("vgg.")
-    }
-    write_atomically(folder / WEIGHTS, save(weights, metadata))
-    MODEL.write(folder, card.model_dump(mode="json"))
+    # Only a corrector reads VGG once training is over.
+    unused = () if "details" in system.reads else ("vgg.",)
+    weights = {name: tensor for name, tensor in system.state_dict().items() if not name.startswith(unused)}
+    _write(folder, MODEL, card, weights, metadata)
+
+
+def write_encoders(folder: UPath, card: EncodersCard, encoders: Encoders) -> None:
+    _write(folder, ENCODERS, card, _only(encoders.state_dict(), _ENCODER_PARTS), {})
+
+
+def read_card(folder: UPath) -> Card:
+    with _damage_reported(folder):
+        return Card.model_validate(MODEL.read(folder))
 
 
 def read_model(folder: UPath) -> tuple[Card, System]:
-    document = MODEL.read(folder)
-    try:
-        card = Card.model_validate(document)
-        weights = load((folder / WEIGHTS).read_bytes())
-        # A run that has not reached its correction phase has a model without a corrector.
-        has_corrector = any(name.startswith("corrector.") for name in weights)
+    """The networks that drawing needs."""
+    card = read_card(folder)
+    with _damage_reported(folder):
+        weights, networks = load(weights_file(folder).read_bytes()), card.networks
+        if not _only(weights, ("corrector.",)):  # The run has not reached its correction phase.
+            networks = networks.model_copy(update={"corrector": NO_PART})
+        text_only = photo_parts(networks) <= {"pixels"}
         with torch.device("meta"):
-            system = System(card.networks.model_copy(update={"dcm": has_corrector}), len(card.vocabulary) + 1)
-        system.load_state_dict(weights, assign=True)
+            system = System(networks, len(card.vocabulary) + 1, text_only=text_only)
+        unused = ("image_encoder.",) if text_only else ()
+        system.load_state_dict(
+            {name: weights[name] for name in weights if not name.startswith(unused)}, assign=True
+        )
+    return card, system.eval().requires_grad_(False)
+
+
+def read_encoders(location: Location) -> tuple[EncodersCard, Encoders]:
+    """From their own folder, a run or a model."""
+    path = locate(location)
+    own_folder = next((folder for folder in (path, path / "encoders") if ENCODERS.is_in(folder)), None)
+    if own_folder is None and not (MODEL.is_in(path) or MODEL.is_in(path / "model")):
+        cause = "holds no encoders" if path.exists() else "does not exist"
+        raise RayganError(
+            f"{location} {cause}. Give imported encoders, a model, or a run past its matching phase."
+        )
+    folder = own_folder or find_model(path)
+    with _damage_reported(folder):
+        if own_folder:
+            card = EncodersCard.model_validate(ENCODERS.read(folder))
+        else:
+            whole = read_card(folder)
+            card = EncodersCard(networks=whole.networks.encoders, vocabulary=whole.vocabulary)
+        weights = load(weights_file(folder, ENCODERS if own_folder else MODEL).read_bytes())
+        if not _only(weights, ("image_encoder.",)):
+            raise NoImageEncoderError(
+                f"{location} has no image encoder. Import it again with --image-encoder."
+            )
+        with torch.device("meta"):
+            encoders = Encoders(card.networks, len(card.vocabulary) + 1)
+        encoders.load_state_dict(_only(weights, _ENCODER_PARTS), assign=True)
+    return card, encoders.eval().requires_grad_(False)
+
+
+class NoImageEncoderError(RayganError):
+    """A generator was imported with its text encoder alone."""
+
+
+def _only(weights: Mapping[str, Tensor], prefixes: tuple[str, ...]) -> dict[str, Tensor]:
+    return {name: tensor for name, tensor in weights.items() if name.startswith(prefixes)}
+
+
+def _write(
+    folder: UPath, kind: Format, card: Section, weights: Mapping[str, Tensor], metadata: dict[str, str]
+) -> None:
+    plain = {name: tensor.cpu().contiguous() for name, tensor in weights.items()}
+    write_atomically(weights_file(folder, kind), save(plain, metadata))
+    kind.write(folder, card.model_dump(mode="json"))
+
+
+@contextlib.contextmanager
+def _damage_reported(folder: UPath) -> Iterator[None]:
+    try:
+        yield
     except (ValidationError, OSError, SafetensorError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
-        raise RayganError(
-            f"The model in {folder} is damaged ({cause}). Copy both its files again."
-        ) from error
-    return card, system.eval().requires_grad_(False)
+        raise RayganError(f"{folder} is damaged ({cause}). Copy both its files again.") from error

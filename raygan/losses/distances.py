@@ -1,4 +1,4 @@
-"""How far a condition is from its prior, and an image from a photo."""
+"""How far a condition is from its prior, an image from a photo, and a pixel from the next."""
 
 from torch import Tensor
 
@@ -16,3 +16,8 @@ def squared_distance(features: Tensor, targets: Tensor, pull: Tensor) -> Tensor:
 def absolute_distance(images: Tensor, targets: Tensor, pull: Tensor) -> Tensor:
     """The mean absolute error, with each sample weighed by its `pull`."""
     return ((images.float() - targets).abs().mean((1, 2, 3)) * pull).mean()
+
+
+def total_variation(images: Tensor) -> Tensor:
+    """The mean absolute step between neighbouring pixels, down plus across."""
+    return images.float().diff(dim=2).abs().mean() + images.float().diff(dim=3).abs().mean()

@@ -1,20 +1,11 @@
 """The affine combination module (ACM), through which a generator sees a photo."""
 
-from typing import NamedTuple
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from raygan.networks.blocks import QUIET, UpsamplingConv
-
-
-class Photo(NamedTuple):
-    """What the frozen encoders see in the photos to be edited. A part that no network reads is None."""
-
-    regions: Tensor | None  # [batch, features, height, width]
-    details: Tensor | None  # [batch, channels, half the image's height, half its width]
-    present: Tensor  # [batch], false where a sample goes without its photo
+from raygan.networks.blocks import QUIET
+from raygan.networks.upsampling import UpsamplingConv
 
 
 class AffineCombination(nn.Module):

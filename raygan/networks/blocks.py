@@ -1,8 +1,16 @@
 """The generators' building blocks."""
 
+import itertools
+import math
+from typing import NamedTuple, Self
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from raygan.networks.attention import as_map, as_pixels
+from raygan.networks.upsampling import UPSAMPLERS
+from raygan.settings import GeneratorSettings
 
 # Scales a branch's first weights so that it adds little, while every weight still gets a gradient.
 QUIET = 0.03
@@ -10,7 +18,7 @@ QUIET = 0.03
 
 def initialise_orthogonally(network: nn.Module) -> None:
     for module in network.modules():
-        if isinstance(module, nn.Conv2d | nn.Linear):
+        if isinstance(module, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
             nn.init.orthogonal_(module.weight)
             if module.bias is not None:
                 nn.init.zeros_(module.bias)
@@ -21,69 +29,131 @@ def glu(features: Tensor) -> Tensor:
 
     Applied to dimension 1, `F.glu` gives its gradient in the other layout, which slows all before it.
     """
-    return F.glu(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+    return F.glu(features.movedim(1, -1)).movedim(-1, 1)
 
 
-class UpsamplingConv(nn.Conv2d):
-    """Nearest ×2 upsampling and then a 3×3 conv, in 2.25 times less arithmetic.
+class Style(NamedTuple):
+    """The choices that all of a generator's blocks share."""
 
-    Neighbouring taps of the kernel see the same source pixel, so the pair is a stride-2 transposed
-    conv whose 4×4 kernel holds their sums.
-    """
+    gated: bool = True
+    instance_norm: bool = False
+    upsampling: str = "nearest"
+    channel_attention: bool = False
 
-    # On smaller inputs, which are also the widest, summing the kernel costs more than it saves.
-    SMALLEST_FUSED = 16
+    @classmethod
+    def of(cls, settings: GeneratorSettings) -> Self:
+        gated, instance_norm = settings.activation == "glu", settings.norm == "instance"
+        return cls(gated, instance_norm, settings.upsampling, settings.channel_attention)
 
-    def __init__(self, inputs: int, outputs: int, bias: bool = False) -> None:
-        super().__init__(inputs, outputs, 3, padding=1, bias=bias)
+    def widened(self, channels: int) -> int:
+        """The channels that the activation takes, to give this many."""
+        return 2 * channels if self.gated else channels
 
-    def forward(self, features: Tensor) -> Tensor:
-        if features.shape[-1] < self.SMALLEST_FUSED:
-            return super().forward(F.interpolate(features, scale_factor=2))
-        padded = F.pad(self.weight, (1, 1, 1, 1))
-        rows = padded[:, :, :-1] + padded[:, :, 1:]
-        kernel = (rows[..., :-1] + rows[..., 1:]).flip(2, 3).transpose(0, 1)
-        return F.conv_transpose2d(features, kernel, self.bias, stride=2, padding=1)
+    def norm(self, channels: int) -> nn.Module:
+        # Group norm has a channels-last kernel, which instance norm lacks.
+        return nn.GroupNorm(channels, channels) if self.instance_norm else nn.BatchNorm2d(channels)
+
+    def activate(self, features: Tensor) -> Tensor:
+        return glu(features) if self.gated else features.relu()
 
 
-class UpBlock(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
+class Layer(nn.Module):
+    """A conv or any other linear map, then a norm, then the style's activation."""
+
+    def __init__(self, conv: nn.Module, norm: nn.Module, style: Style) -> None:
         super().__init__()
-        self.conv = UpsamplingConv(inputs, 2 * outputs)
-        self.norm = nn.BatchNorm2d(2 * outputs)
+        self.conv, self.norm, self._style = conv, norm, style
 
-    def forward(self, features: Tensor) -> Tensor:
-        return glu(self.norm(self.conv(features)))
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self._style.activate(self.norm(self.conv(*inputs)))
+
+
+def conv_block(inputs: int, outputs: int, style: Style, *, halving: bool = False) -> Layer:
+    kernel, stride, wide = (4, 2, style.widened(outputs)) if halving else (3, 1, style.widened(outputs))
+    return Layer(nn.Conv2d(inputs, wide, kernel, stride, padding=1, bias=False), style.norm(wide), style)
+
+
+def up_block(inputs: int, outputs: int, style: Style) -> Layer:
+    wide = style.widened(outputs)
+    return Layer(UPSAMPLERS[style.upsampling](inputs, wide), style.norm(wide), style)
+
+
+def up_blocks(inputs: int, outputs: int, scale: int, style: Style) -> nn.Sequential:
+    """Each halves the channels, but the last gives `outputs`."""
+    channels = [*(max(inputs >> block, 1) for block in range(int(math.log2(scale)))), outputs]
+    return nn.Sequential(*(up_block(*pair, style) for pair in itertools.pairwise(channels)))
+
+
+def linear_block(inputs: int, outputs: int, style: Style) -> Layer:
+    wide = style.widened(outputs)
+    return Layer(nn.Linear(inputs, wide, bias=False), nn.BatchNorm1d(wide), style)
 
 
 class ResidualBlock(nn.Module):
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, style: Style) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(channels, 2 * channels, 3, padding=1, bias=False)
-        self.norm1 = nn.BatchNorm2d(2 * channels)
-        self.conv2 = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
-        self.norm2 = nn.BatchNorm2d(channels)
+        self.first = conv_block(channels, channels, style)
+        self.conv = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        self.norm = style.norm(channels)
+        self._style = style
 
     def forward(self, features: Tensor) -> Tensor:
-        return features + self._residual(self.conv1(features))
+        return self._add(features, self.first(features))
 
-    def _residual(self, widened: Tensor) -> Tensor:
-        return self.norm2(self.conv2(glu(self.norm1(widened))))
+    def _add(self, features: Tensor, hidden: Tensor) -> Tensor:
+        summed = features + self.norm(self.conv(hidden))
+        return summed if self._style.gated else summed.relu()
 
 
 class SelfJoiningResidualBlock(ResidualBlock):
     """A residual block on features joined to themselves: the kernel's halves are summed instead."""
 
     def forward(self, features: Tensor) -> Tensor:
-        first_half, second_half = self.conv1.weight.chunk(2, dim=1)
-        widened = F.conv2d(features, first_half + second_half, padding=1)
-        return torch.cat([features, features], dim=1) + self._residual(widened)
+        conv = self.first.conv
+        assert isinstance(conv, nn.Conv2d)
+        first_half, second_half = conv.weight.chunk(2, dim=1)
+        widened = F.conv2d(features, first_half + second_half, conv.bias, padding=1)
+        hidden = self._style.activate(self.first.norm(widened))
+        return self._add(torch.cat([features, features], dim=1), hidden)
+
+
+class SelfAttention(nn.Module):
+    """Each pixel attends over all pixels, and a learned share of what it finds is added to it."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.query, self.key = (nn.Linear(channels, max(channels // 8, 1), bias=False) for _ in range(2))
+        self.value = nn.Linear(channels, channels)
+        self.share = nn.Parameter(torch.full((1,), QUIET))
+
+    def forward(self, features: Tensor) -> Tensor:
+        pixels = as_pixels(features)[:, None]
+        found = F.scaled_dot_product_attention(
+            self.query(pixels), self.key(pixels), self.value(pixels), scale=1
+        )
+        return features + self.share * as_map(found[:, 0], features)
+
+
+class ChannelAttention(nn.Module):
+    """Scales each channel by a gate on the means of its five neighbours (ECA; equations 4 to 6 of ECAGAN)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv = nn.Conv1d(1, 1, 5, padding=2, bias=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features * self.conv(features.mean((2, 3))[:, None])[:, 0, :, None, None].sigmoid()
 
 
 class ToImage(nn.Module):
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, style: Style, *, doubling: bool = False) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(channels, 3, 3, padding=1, bias=False)
+        self.attention = ChannelAttention() if style.channel_attention else nn.Identity()
+        self.conv = (
+            UPSAMPLERS[style.upsampling](channels, 3)
+            if doubling
+            else nn.Conv2d(channels, 3, 3, padding=1, bias=False)
+        )
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.conv(features).tanh()
+        return self.conv(self.attention(features)).tanh()

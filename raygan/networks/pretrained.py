@@ -28,8 +28,12 @@ def load_pretrained(backbone: Inception | VggDetails, sources: PretrainedSetting
         ) from error
 
 
+def is_weights_file(source: str) -> bool:
+    return source.endswith(".safetensors")
+
+
 def _read(source: str) -> dict[str, Tensor]:
-    if source.endswith(".safetensors"):
+    if is_weights_file(source):
         return load(locate(source).read_bytes())
     from huggingface_hub import hf_hub_download
 

@@ -1,41 +1,54 @@
 """All the networks that a finished model is made of."""
 
-from torch import Tensor, nn
+from collections.abc import Collection
 
-from raygan.networks.affine import Photo
+from torch import Tensor
+
 from raygan.networks.backbones import Inception, SmallBackbone, VggDetails
-from raygan.networks.corrector import Corrector
-from raygan.networks.generator import Generator, Noise
-from raygan.networks.image_encoder import ImageEncoder
+from raygan.networks.correctors import CORRECTORS
+from raygan.networks.cues import Cues, Photo, PhotoPart
+from raygan.networks.encoders import Encoders
+from raygan.networks.generators import GENERATORS
 from raygan.networks.pretrained import load_pretrained
-from raygan.networks.text_encoder import TextEncoder
-from raygan.settings import ModelSettings, PretrainedSettings
+from raygan.settings import NO_PART, ModelSettings, PretrainedSettings
 
 
-class System(nn.Module):
-    def __init__(self, settings: ModelSettings, vocabulary_size: int, *, with_details: bool = False) -> None:
+def photo_parts(settings: ModelSettings) -> set[PhotoPart]:
+    """What the generator and the corrector read of a photo. Nothing, for a model that cannot edit."""
+    of_corrector = CORRECTORS[settings.corrector].reads if settings.has_corrector else ()
+    return GENERATORS[settings.generator.kind].reads(settings).union(of_corrector)
+
+
+class System(Encoders):
+    def __init__(
+        self,
+        settings: ModelSettings,
+        vocabulary_size: int,
+        *,
+        with_details: bool = False,
+        text_only: bool = False,
+    ) -> None:
         """`with_details` asks for detail features even if there is no corrector to read them."""
-        super().__init__()
-        self.settings = settings
-        encoders = settings.encoders
-        small = SmallBackbone(encoders.small_width) if encoders.backbones == "small" else None
-        self.text_encoder = TextEncoder(
-            vocabulary_size, encoders.embedding, encoders.features, encoders.dropout
+        # In the order of the phases, so that a later part's settings never change an earlier one's start.
+        super().__init__(settings.encoders, vocabulary_size, text_only=text_only)
+        self.settings, self.reads = settings, photo_parts(settings)
+        self.generator = GENERATORS[settings.generator.kind](settings)
+        is_small = settings.encoders.backbones == "small"
+        channels = settings.encoders.small_width if is_small else VggDetails.channels
+        self.corrector = (
+            CORRECTORS[settings.corrector](settings, channels) if settings.has_corrector else None
         )
-        self.image_encoder = ImageEncoder(small or Inception(), encoders.features)
-        self.vgg = VggDetails() if small is None and (with_details or settings.dcm) else None
-        self.generator = Generator(settings)
-        detail_channels = small.detail_channels if small else VggDetails.channels
-        self.corrector = Corrector(settings, detail_channels) if settings.dcm else None
+        self.vgg = VggDetails() if not is_small and (with_details or "details" in self.reads) else None
 
     def load_backbones(self, sources: PretrainedSettings) -> None:
-        for backbone in (self.image_encoder.backbone, self.vgg):
+        # Encoders that are brought in come with their own Inception.
+        for backbone in (None if sources.encoders else self.image_encoder.backbone, self.vgg):
             if isinstance(backbone, Inception | VggDetails):
                 load_pretrained(backbone, sources)
 
-    @property
-    def sees_photos(self) -> bool:
-        return self.generator.acm is not None or self.corrector is not None
+    def without_corrector(self) -> None:
+        self.settings = self.settings.model_copy(update={"corrector": NO_PART})
+        self.corrector, self.reads = None, photo_parts(self.settings)
 
     def details(self, images: Tensor) -> Tensor:
         """VGG-16's relu2_2, or what stands in for it."""
@@ -45,17 +58,16 @@ class System(nn.Module):
         assert self.vgg is not None, "this system was built without detail features"
         return self.vgg(images)
 
-    def see(self, images: Tensor, present: Tensor, *, with_details: bool) -> Photo:
-        regions = self.image_encoder.regions(images) if self.generator.acm is not None else None
-        return Photo(regions, self.details(images) if with_details else None, present)
+    def see(self, images: Tensor, present: Tensor, parts: Collection[PhotoPart]) -> Photo:
+        regions = vector = None
+        if "vector" in parts:
+            regions, vector = self.image_encoder(images)
+        elif "regions" in parts:
+            regions = self.image_encoder.regions(images)
+        return Photo(present, images, regions, vector, self.details(images) if "details" in parts else None)
 
-    def forward(self, tokens: Tensor, noise: Noise, photos: Tensor | None = None) -> Tensor:
-        """The finished images: edits of `photos`, or drawn from the captions alone."""
-        text, photo = self.text_encoder(tokens), None
-        if photos is not None:
-            present = tokens.new_ones(len(tokens)).bool()
-            photo = self.see(photos, present, with_details=self.corrector is not None)
-        features = self.generator(text, noise, photo).features[-1]
-        if self.corrector is None:
-            return self.generator.last_to_image(features)
-        return self.corrector(features, text, photo)
+    def forward(self, cues: Cues) -> Tensor:
+        """The finished images."""
+        features = self.generator(cues).features[-1]
+        image = self.generator.last_to_image(features)
+        return image if self.corrector is None else self.corrector(features, image, cues)[0]

@@ -1,8 +1,10 @@
 """DAMSM's text encoder."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from raygan.precision import full_precision
@@ -12,9 +14,26 @@ class Text(NamedTuple):
     words: Tensor  # [batch, words, features], zero at padding
     sentence: Tensor  # [batch, features]
     mask: Tensor  # [batch, words], true at real words
+    emphasis: Tensor | None = None  # [batch, words], added to attention's logits in a blend
 
     def select(self, rows: Tensor) -> "Text":
-        return Text(*(tensor[rows] for tensor in self))
+        return Text(self.words[rows], self.sentence[rows], self.mask[rows])
+
+    def blend(self, other: "Text", share: Tensor) -> "Text":
+        """`share` of the way to `other`, for each sample: both captions' words, and a sentence between."""
+        share = share[:, None]
+        emphasis = [(1 - share).log().expand(self.mask.shape), share.log().expand(other.mask.shape)]
+        return Text(
+            torch.cat([self.words, other.words], dim=1),
+            self.sentence.lerp(other.sentence, share),
+            torch.cat([self.mask, other.mask], dim=1),
+            torch.cat(emphasis, dim=1),
+        )
+
+
+def joined(texts: Sequence[Text]) -> Text:
+    """One batch of all the captions, which are padded alike and are not blends."""
+    return Text(*(torch.cat(tensors) for tensors in zip(*(text[:3] for text in texts), strict=True)))
 
 
 class TextEncoder(nn.Module):
@@ -24,8 +43,11 @@ class TextEncoder(nn.Module):
     Unlike packing, that needs no lengths on the host and keeps every shape fixed.
     """
 
-    def __init__(self, vocabulary_size: int, embedding: int, features: int, dropout: float) -> None:
+    def __init__(
+        self, vocabulary_size: int, embedding: int, features: int, dropout: float, rescaled: bool = False
+    ) -> None:
         super().__init__()
+        self._rescaled = rescaled
         table = torch.empty(vocabulary_size, embedding).uniform_(-0.1, 0.1)
         self.embedding = nn.Embedding.from_pretrained(table, freeze=False)
         self.dropout = nn.Dropout(dropout)
@@ -47,4 +69,6 @@ class TextEncoder(nn.Module):
             forwards = self.forward_lstm(embedded)[0]
             backwards = self.backward_lstm(embedded[rows, reversal])[0][rows, reversal]
         words = torch.cat([forwards, backwards], dim=2) * mask[..., None]
-        return Text(words, torch.cat([forwards[rows, last][:, 0], backwards[:, 0]], dim=1), mask)
+        sentence = torch.cat([forwards[rows, last][:, 0], backwards[:, 0]], dim=1)
+        # A loss on cosines leaves the length free, and a short sentence is lost beside the noise.
+        return Text(words, F.rms_norm(sentence, sentence.shape[1:]) if self._rescaled else sentence, mask)

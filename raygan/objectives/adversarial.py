@@ -1,6 +1,7 @@
-"""The two GAN phases: the staged generator, and then the corrector on top of it."""
+"""What the GAN phases share: the roles of a batch's samples, and the game with the discriminators."""
 
-from typing import NamedTuple
+from abc import abstractmethod
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -8,41 +9,19 @@ from torch import Tensor, nn
 
 from raygan.data.batches import Batch
 from raygan.data.pixels import to_images
-from raygan.losses.adversarial import discriminator_loss, generator_loss, other_class
-from raygan.losses.damsm import damsm_loss
-from raygan.losses.distances import absolute_distance, kl_divergence, squared_distance
-from raygan.networks.affine import Photo
-from raygan.networks.discriminator import Discriminator
-from raygan.networks.generator import Noise
+from raygan.losses.adversarial import discriminator_loss, logistic_cost, other_class
+from raygan.losses.distances import absolute_distance
+from raygan.networks.cues import Cues, Photo, PhotoPart
+from raygan.networks.discriminators import DISCRIMINATORS, Discriminator, Pairs
 from raygan.networks.system import System
-from raygan.networks.text_encoder import Text
-from raygan.objectives.base import Objective, Terms
+from raygan.networks.text_encoder import Text, joined
+from raygan.objectives.base import Objective, Terms, summed
+from raygan.objectives.picture_terms import picture_terms
+from raygan.objectives.task import Drawing, Task
 from raygan.settings import AdversarialSchedule, Settings
 
 
-class Task(NamedTuple):
-    """What a micro-batch asks the generator to draw, and the real pairs to judge it by."""
-
-    text: Text  # The captions to follow: each photo's own, or a swapped one.
-    text_classes: Tensor
-    noise: Noise
-    has_photo: Tensor
-    pull: Tensor  # How strongly each sample is pulled toward its photo.
-    reals: list[Tensor]  # One batch for each discriminator.
-    own_sentence: Tensor
-    wrong_sentence: Tensor
-    has_wrong: Tensor
-
-
-class Drawing(NamedTuple):
-    fakes: list[Tensor]  # One batch for each discriminator.
-    photo: Photo
-    terms: Terms  # The losses that only this phase has.
-
-
 class Adversarial(Objective[Task, Drawing]):
-    """Equation 10 of DM-ManiGAN, with photo dropout and swapped captions."""
-
     discriminators: nn.ModuleDict
 
     def __init__(
@@ -51,117 +30,122 @@ class Adversarial(Objective[Task, Drawing]):
         settings: Settings,
         schedule: AdversarialSchedule,
         sizes: list[int],
-        sees_photos: bool,
+        reads: set[PhotoPart],
     ) -> None:
         super().__init__(system, settings)
-        self.sizes = sizes
-        self.image_size = sizes[-1]
-        self.sees_photos = sees_photos
-        self._photo_dropout = schedule.photo_dropout if sees_photos else 0
-        self._swapped_captions = schedule.swapped_captions if sees_photos else 0
-        width, features = settings.discriminator.width, settings.model.encoders.features
+        self.sizes, self.image_size = sizes, sizes[-1]
+        self.second_captions = settings.loss.contrastive > 0
+        self.sees_photos = bool(reads)
+        self._reads: tuple[PhotoPart, ...] = (*reads, "details") if settings.loss.perceptual else (*reads,)
+        self._photo_dropout = schedule.photo_dropout if reads else 0
+        self._swapped_captions = schedule.swapped_captions if reads else 0
+        kind = DISCRIMINATORS[settings.discriminator.kind]
         self.discriminators = nn.ModuleDict(
-            {str(size): Discriminator(size, width, features) for size in sizes}
+            {str(size): kind(settings, size, schedule.batch_size) for size in sizes}
         )
+
+    @abstractmethod
+    def draw(self, task: Task, cues: Cues) -> tuple[list[Tensor], Terms]:
+        """A batch of pictures for each discriminator, and the losses that only this phase has."""
 
     def prepare(self, batch: Batch) -> Task:
         images, device = to_images(batch.pixels), batch.tokens.device
-        text = self.system.text_encoder(batch.tokens)
+        texts = [self.system.text_encoder(tokens) for tokens in self.captions(batch)]
         other, has_other = other_class(batch.classes)
         rows = torch.arange(len(images), device=device)
 
         # The batch is in random order, so evenly spaced lots give each role its share in every batch.
         lots = (rows + torch.rand((), device=device)) / len(images)
         has_photo = lots >= self._photo_dropout
-        swapped = has_photo & (lots < self._photo_dropout + self._swapped_captions) & has_other
+        swapped = has_photo & (lots <= self._photo_dropout + self._swapped_captions) & has_other
         caption_rows = torch.where(swapped, other, rows)
 
         smaller = [F.interpolate(images, size, mode="bilinear", antialias=True) for size in self.sizes[:-1]]
         return Task(
-            text=text.select(caption_rows),
+            views=[text.select(caption_rows) for text in texts],
             text_classes=batch.classes[caption_rows],
             noise=self.system.generator.noise(len(images), device),
+            boxes=batch.boxes,
             has_photo=has_photo,
             pull=torch.where(swapped, self.settings.loss.swapped_pull, 1.0) * has_photo,
             reals=[*smaller, images],
-            own_sentence=text.sentence,
-            wrong_sentence=text.sentence[other],
+            own_text=texts[0],
+            wrong_text=texts[0].select(other),
             has_wrong=has_other,
+            interpolation=torch.rand(len(images), 1, device=device),
         )
 
+    def forward(self, inputs: Task) -> Drawing:
+        weights, photos = self.settings.loss, inputs.reals[-1]
+        photo = self.system.see(photos, inputs.has_photo, self._reads)
+        if not self.sees_photos:
+            photo = Photo(details=photo.details)  # For the perceptual loss alone.
+
+        def draw(text: Text) -> tuple[list[Tensor], Terms]:
+            return self.draw(inputs, Cues(text, inputs.noise, inputs.boxes, photo))
+
+        views = [draw(text) for text in inputs.views]
+        fakes = views[0][0]
+        if len(views) > 1:
+            fakes = [torch.cat(pair) for pair in zip(fakes, views[1][0], strict=True)]
+        terms = summed(terms for _, terms in views)
+        if weights.reconstruction and self.sees_photos:
+            distance = absolute_distance(draw(inputs.own_text)[0][-1], photos, inputs.has_photo)
+            terms["reconstruction"] = weights.reconstruction * distance
+        return Drawing(fakes, photo, terms, draw(_blended(inputs))[0] if weights.blended_captions else [])
+
     def discriminator_terms(self, inputs: Task, outputs: Drawing) -> Terms:
-        count = len(inputs.pull)
-        rows = torch.arange(3 * count, device=inputs.pull.device) % (2 * count)  # Real, fake, real again.
-        sentences = torch.cat([inputs.own_sentence, inputs.text.sentence, inputs.wrong_sentence])
+        count, views = len(inputs.pull), len(inputs.views)
+        kinds = [count, views * count, count]  # Real, fake, and real again with a wrong caption.
+        rows = torch.arange(sum(kinds), device=inputs.pull.device) % (count + views * count)
+        text = joined([inputs.own_text, *inputs.views, inputs.wrong_text])
+        pairs = Pairs(rows, text, inputs.boxes.repeat(views + 2, 1))
         terms = {}
-        for (size, judge), reals, fakes in zip(
-            self.discriminators.items(), inputs.reals, outputs.fakes, strict=True
-        ):
-            unconditional, conditional = judge(torch.cat([reals, fakes.detach()]), rows, sentences)
-            (real, fake), (real_matching, fake_matching, wrong) = unconditional.chunk(2), conditional.chunk(3)
+        for (size, judge), reals, fakes in zip(self._judges(), inputs.reals, outputs.fakes, strict=True):
+            verdict = judge(torch.cat([reals, fakes.detach()]), pairs)
+            real, fake, wrong = verdict.matching.split(kinds)
+            real_costs, fake_costs = [judge.cost(real, True)], [judge.cost(fake, False)]
+            if verdict.realism is not None:
+                real_costs.append(judge.cost(verdict.realism[:count], True))
+                fake_costs.append(judge.cost(verdict.realism[count:], False))
             terms[f"discriminator_{size}"] = discriminator_loss(
-                real, real_matching, fake, fake_matching, wrong, inputs.has_wrong
+                real_costs, fake_costs, judge.cost(wrong, False), inputs.has_wrong
             )
+            if verdict.words is not None:
+                real, fake, wrong = map(logistic_cost, verdict.words.split(kinds), (True, False, False))
+                loss = discriminator_loss([real], [fake], wrong, inputs.has_wrong)
+                terms["discriminator_words"] = self.settings.loss.word_level * loss
         return terms
 
     def learner_terms(self, inputs: Task, outputs: Drawing) -> Terms:
-        weights, fakes = self.settings.loss, outputs.fakes[-1]
-        rows = torch.arange(len(fakes), device=fakes.device)
-        terms = {
-            f"adversarial_{size}": generator_loss(*judge(images, rows, inputs.text.sentence))
-            for (size, judge), images in zip(self.discriminators.items(), outputs.fakes, strict=True)
-        }
-        if weights.damsm:
-            regions, vector = self.system.image_encoder(fakes)
-            damsm = damsm_loss(regions, vector, *inputs.text, inputs.text_classes, weights)
-            terms["damsm"] = weights.damsm * torch.stack(damsm).sum()
-        if weights.perceptual and outputs.photo.details is not None:
-            distance = squared_distance(self.system.details(fakes), outputs.photo.details, inputs.pull)
-            terms["perceptual"] = weights.perceptual * distance
-        if weights.pixel and self.sees_photos:
-            terms["pixel"] = weights.pixel * absolute_distance(fakes, inputs.reals[-1], inputs.pull)
-        return terms | outputs.terms
+        weights = self.settings.loss
+        terms = self._fooling_terms(outputs.fakes, joined(inputs.views), inputs.boxes)
+        if outputs.blends:
+            fooling = self._fooling_terms(outputs.blends, _blended(inputs), inputs.boxes)
+            terms["blended_captions"] = weights.blended_captions * torch.stack(list(fooling.values())).sum()
+        return terms | picture_terms(self.system, weights, inputs, outputs) | outputs.terms
+
+    def _fooling_terms(self, fakes: list[Tensor], text: Text, boxes: Tensor) -> Terms:
+        """Each term is summed over the views."""
+        views = len(text.sentence) // len(boxes)
+        pairs = Pairs(torch.arange(len(text.sentence), device=boxes.device), text, boxes.repeat(views, 1))
+        terms = {}
+        for (size, judge), images in zip(self._judges(), fakes, strict=True):
+            verdict = judge(images, pairs)
+            costs = judge.cost(verdict.matching, True)
+            if verdict.realism is not None:
+                costs = costs + judge.cost(verdict.realism, True)
+            terms[f"adversarial_{size}"] = views * costs.mean()
+            if verdict.words is not None:
+                terms["word_level"] = (
+                    self.settings.loss.word_level * views * logistic_cost(verdict.words, True).mean()
+                )
+        return terms
+
+    def _judges(self) -> list[tuple[str, Discriminator]]:
+        return [(size, cast(Discriminator, judge)) for size, judge in self.discriminators.items()]
 
 
-class Synthesis(Adversarial):
-    trains = ("generator",)
-
-    def __init__(self, system: System, settings: Settings) -> None:
-        super().__init__(
-            system,
-            settings,
-            settings.synthesis,
-            settings.model.generator.sizes,
-            sees_photos=settings.model.acm,
-        )
-
-    def forward(self, inputs: Task) -> Drawing:
-        generator, weights = self.system.generator, self.settings.loss
-        photo = self.system.see(inputs.reals[-1], inputs.has_photo, with_details=weights.perceptual > 0)
-        stages = generator(inputs.text, inputs.noise, photo)
-        kl = weights.kl * kl_divergence(stages.mean, stages.log_variance)
-        return Drawing(generator.images(stages), photo, {"kl": kl})
-
-
-class Correction(Adversarial):
-    trains = ("corrector",)
-
-    def __init__(self, system: System, settings: Settings) -> None:
-        super().__init__(system, settings, settings.correction, [settings.model.image_size], sees_photos=True)
-        assert system.corrector is not None
-        self._corrector = system.corrector
-        self._corrector.start_from(system.generator.last_to_image)
-
-    def forward(self, inputs: Task) -> Drawing:
-        photo = self.system.see(inputs.reals[-1], inputs.has_photo, with_details=True)
-        features = self.system.generator(inputs.text, inputs.noise, photo).features[-1]
-        fakes = self._corrector(features, inputs.text, photo)
-        weights, terms = self.settings.loss, {}
-        if weights.pixel and self._photo_dropout:
-            # With no photo to take detail from, an unheld corrector fools its discriminator with noise.
-            uncorrected = self.system.generator.last_to_image(features)
-            terms["anchor"] = weights.pixel * absolute_distance(fakes, uncorrected, ~inputs.has_photo)
-        if weights.copy_penalty:
-            distance = absolute_distance(fakes, inputs.reals[-1], inputs.has_photo)
-            terms["copy_penalty"] = -weights.copy_penalty * distance
-        return Drawing([fakes], photo, terms)
+def _blended(task: Task) -> Text:
+    """Halfway between two classes' captions, as in GAN-INT."""
+    return task.own_text.blend(task.wrong_text, torch.full_like(task.pull, 0.5))

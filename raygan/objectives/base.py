@@ -1,6 +1,7 @@
 """What the step loop needs to know of a phase."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import ClassVar, Generic, TypeVar
 
 from torch import Tensor, nn
@@ -14,6 +15,14 @@ Inputs = TypeVar("Inputs")
 Outputs = TypeVar("Outputs")
 
 
+def summed(groups: Iterable[Terms]) -> Terms:
+    totals: Terms = {}
+    for terms in groups:
+        for name, value in terms.items():
+            totals[name] = totals[name] + value if name in totals else value
+    return totals
+
+
 class Objective(ABC, Generic[Inputs, Outputs]):
     """A phase's networks and losses. It knows nothing of devices, workers or optimisers.
 
@@ -23,6 +32,7 @@ class Objective(ABC, Generic[Inputs, Outputs]):
     trains: ClassVar[tuple[str, ...]]  # The system's parts that learn; the rest are frozen.
     discriminators: nn.ModuleDict | None = None  # By the size of image that each judges.
     image_size: int
+    second_captions: bool  # Whether a batch must bring two captions of each photo.
 
     def __init__(self, system: System, settings: Settings) -> None:
         self.system = system
@@ -30,6 +40,9 @@ class Objective(ABC, Generic[Inputs, Outputs]):
         self.learner = nn.ModuleDict({name: system.get_submodule(name) for name in self.trains})
         system.eval().requires_grad_(False)
         self.learner.train().requires_grad_(True)
+
+    def captions(self, batch: Batch) -> list[Tensor]:
+        return [batch.tokens, batch.second_tokens] if self.second_captions else [batch.tokens]
 
     @abstractmethod
     def prepare(self, batch: Batch) -> Inputs: ...

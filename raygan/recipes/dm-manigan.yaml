@@ -1,10 +1,13 @@
 description: dm-gan with ACM, a perceptual loss and DCM; one model that generates and edits
 extends: dm-gan
 
-model: {acm: true, dcm: true}
+model: {acm: true, corrector: dcm}
 loss: {perceptual: 1, pixel: 20, swapped_pull: 0.25}
 synthesis: {photo_dropout: 0.5, swapped_captions: 0.375}
 correction: {photo_dropout: 0.25, swapped_captions: 0.625}
+
+at_tiny_size:
+  synthesis: {images: 32000}
 
 under_paper_protocol:
   loss: {pixel: 0}

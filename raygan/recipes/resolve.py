@@ -23,7 +23,7 @@ def names() -> list[str]:
 
 
 def describe(recipe: str) -> str:
-    return str(_read(_find(recipe)).get("description", ""))
+    return str(_read(find(recipe)).get("description", ""))
 
 
 def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
 
 def resolve(recipe: str, size: Size, overrides: Mapping[str, Any] | None = None) -> Settings:
     """Later layers win: each ancestor and then its size, the paper's protocol if asked for, the overrides."""
-    lineage = _lineage(_find(recipe))
+    lineage = _lineage(find(recipe))
     layers: list[Mapping[str, Any]] = []
     for document in lineage:
         layers.append({key: value for key, value in document.items() if key not in NOT_SETTINGS})
@@ -53,7 +53,7 @@ def resolve(recipe: str, size: Size, overrides: Mapping[str, Any] | None = None)
     values = _merge([*layers, overrides])
     _refuse_unknown(values)
     try:
-        return Settings.model_validate(_nest(values | {"recipe": _find(recipe).stem, "size": size}))
+        settings = Settings.model_validate(_nest(values | {"recipe": find(recipe).stem, "size": size}))
     except ValidationError as error:
         first = error.errors()[0]
         name = ".".join(map(str, first["loc"]))
@@ -61,9 +61,14 @@ def resolve(recipe: str, size: Size, overrides: Mapping[str, Any] | None = None)
             raise RayganError(f"{recipe} does not set {name}. Start it with `extends: dm-gan`.") from error
         shown = f"{name}={values[name]}" if name in values else name
         raise RayganError(f"Bad setting {shown}: {first['msg'].removeprefix('Value error, ')}.") from error
+    # Imported here so that listing the recipes does not wait for torch.
+    from raygan.recipes.compatibility import check
+
+    check(settings)
+    return settings
 
 
-def _find(recipe: str, beside: UPath | None = None) -> UPath:
+def find(recipe: str, beside: UPath | None = None) -> UPath:
     if recipe in names():
         return UPath(BUILT_IN / f"{recipe}.yaml")
     path = locate(recipe) if beside is None or "://" in recipe else beside.parent / recipe
@@ -72,13 +77,18 @@ def _find(recipe: str, beside: UPath | None = None) -> UPath:
     return path
 
 
-def _read(path: UPath) -> dict[str, Any]:
+def read_mapping(path: UPath, kind: str) -> dict[str, Any]:
     try:
         document = yaml.safe_load(path.read_bytes())
     except yaml.YAMLError as error:
         raise RayganError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(document, dict):
-        raise RayganError(f"{path} is not a recipe: it must hold `name: value` pairs.")
+        raise RayganError(f"{path} is not {kind}: it must hold `name: value` pairs.")
+    return document
+
+
+def _read(path: UPath) -> dict[str, Any]:
+    document = read_mapping(path, "a recipe")
     for block in NOT_SETTINGS[2:]:
         if not isinstance(document.get(block) or {}, dict):
             raise RayganError(f"In {path}, {block} must hold `name: value` pairs.")
@@ -92,7 +102,7 @@ def _lineage(path: UPath, descendants: tuple[UPath, ...] = ()) -> list[dict[str,
     document = _read(path)
     if "extends" not in document:
         return [document]
-    parent = _find(str(document["extends"]), beside=path)
+    parent = find(str(document["extends"]), beside=path)
     return [*_lineage(parent, (*descendants, path.resolve())), document]
 
 
@@ -119,7 +129,7 @@ def _setting_names(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
 def _refuse_unknown(values: Mapping[str, Any]) -> None:
     known = [name for name in _setting_names(Settings) if name not in ("recipe", "size")]
     for name in values:
-        if name not in known:
+        if name not in known and not name.startswith("loss.own."):
             nearest = [other for other in known if other.endswith(f".{name}")]
             nearest = nearest or difflib.get_close_matches(name, known, n=1)
             cure = f"Did you mean {' or '.join(nearest)}?" if nearest else "`raygan recipes NAME` lists them."

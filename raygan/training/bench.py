@@ -26,7 +26,9 @@ def random_batch(batch_size: int, image_size: int, words: int, vocabulary_size: 
     pixels = torch.randint(256, (batch_size, image_size, image_size, 3), generator=random, dtype=torch.uint8)
     tokens = torch.randint(1, vocabulary_size, (batch_size, words), generator=random)
     lengths = torch.randint(words // 2, words, (batch_size, 1), generator=random) + 1
-    return Batch(pixels, tokens * (torch.arange(words) < lengths), torch.arange(batch_size), seed)
+    tokens = tokens * (torch.arange(words) < lengths)
+    boxes = torch.rand(batch_size, 4, generator=random) / 4 + torch.tensor([0, 0, 0.5, 0.5])
+    return Batch(pixels, tokens, torch.arange(batch_size), tokens.roll(1, 0), boxes, seed)
 
 
 def bench(settings: Settings, phase: str, seconds: float, random_backbones: bool) -> dict[str, Any]:

@@ -33,10 +33,14 @@ def gather_state(step: Step, average: Average) -> dict[str, Tensor]:
 
 
 def write_checkpoint(run: Run, phase: str, steps: int, state: dict[str, Tensor]) -> None:
-    file = run.checkpoint_file(phase, steps)
-    write_atomically(file, save(state))
+    write_atomically(run.checkpoint_file(phase, steps), save(state))
+
+
+def prune(run: Run, phase: str) -> None:
+    best = run.best()
     for old in run.checkpointed_steps(phase)[:-KEPT]:
-        run.checkpoint_file(phase, old).unlink()
+        if best is None or (best.phase, best.step) != (phase, old):
+            run.checkpoint_file(phase, old).unlink()
 
 
 def restore(run: Run, phase: str, step: Step, average: Average) -> None:

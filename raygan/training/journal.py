@@ -2,13 +2,13 @@
 
 import json
 import time
-from typing import Any
 
 import numpy as np
 from PIL import Image
 from torch.utils.tensorboard import SummaryWriter
 
 from raygan.data.photos import encode
+from raygan.evaluation.validation import Validation
 from raygan.files import write_atomically
 from raygan.training.progress import Progress
 from raygan.training.run import Run
@@ -21,18 +21,22 @@ class Journal:
         earlier = run.settings.phases[: run.settings.phases.index(phase)]
         kept = [
             line
-            for line in _read_metrics(run)
+            for line in run.metrics()
             if line["phase"] in earlier or (line["phase"] == phase and line["step"] <= steps_done)
         ]
         write_atomically(run.metrics_file, "".join(json.dumps(line) + "\n" for line in kept).encode())
         self._started = time.perf_counter() - (kept[-1]["seconds"] if kept else 0)
         self._board = SummaryWriter(str(run.folder / "tensorboard" / phase), purge_step=steps_done + 1)
 
-    def record(self, progress: Progress, losses: dict[str, float]) -> None:
+    def record(self, progress: Progress, losses: dict[str, float], validation: Validation | None) -> None:
         values = {
             "images_per_second": round(progress.images_per_second, 2),
             "data_wait": round(progress.data_wait, 4),
             **{f"loss/{name}": value for name, value in losses.items()},
+            **{
+                f"validation/{name}": value
+                for name, value in (validation._asdict() if validation else {}).items()
+            },
         }
         line = {
             "phase": self._phase,
@@ -53,9 +57,3 @@ class Journal:
 
     def close(self) -> None:
         self._board.close()
-
-
-def _read_metrics(run: Run) -> list[dict[str, Any]]:
-    text = run.metrics_file.read_text() if run.metrics_file.exists() else ""
-    # What follows the last line break is empty, or a line that a kill cut short.
-    return [json.loads(line) for line in text.split("\n")[:-1]]

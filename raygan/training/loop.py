@@ -1,5 +1,6 @@
 """The training loop. Every worker of a process group runs it; the first one writes."""
 
+import contextlib
 import itertools
 import time
 from collections.abc import Callable, Iterator
@@ -13,28 +14,38 @@ from raygan.data.store import Store
 from raygan.data.subsets import training_and_validation
 from raygan.data.vocabulary import Vocabulary
 from raygan.errors import DivergedError
+from raygan.inference.model_folder import ENCODERS, EncodersCard, read_encoders, write_encoders
 from raygan.networks.system import System
 from raygan.objectives import Terms
 from raygan.training import checkpoints
 from raygan.training.average import Average
 from raygan.training.journal import Journal
 from raygan.training.progress import Pace, Progress
-from raygan.training.publishing import publish
+from raygan.training.publishing import Publisher
 from raygan.training.run import Run
 from raygan.training.runtime import Runtime
 from raygan.training.step import Step, initial_system
 
 
-def train(run: Run, device: torch.device, report: Callable[[Progress], object] = lambda _: None) -> None:
+def train(
+    run: Run,
+    device: torch.device,
+    report: Callable[[Progress], object] = lambda _: None,
+    warn: Callable[[str], object] = lambda _: None,
+) -> None:
     """Train the phases that are left, each from its last checkpoint."""
     settings, left = run.settings, run.phases_left()
     runtime = Runtime.choose(device, settings.runtime)
     system = initial_system(settings, len(Vocabulary(run.record.vocabulary)))
     system.load_backbones(settings.pretrained)
+    if settings.pretrained.encoders:
+        source = run.encoders_folder if ENCODERS.is_in(run.encoders_folder) else settings.pretrained.encoders
+        system.load_state_dict(system.state_dict() | read_encoders(source)[1].state_dict())
+        _keep_encoders(run, system)
     for phase in settings.phases:
         if phase in left:
             try:
-                Phase(run, phase, system, runtime).train(report)
+                Phase(run, phase, system, runtime).train(report, warn)
             except DivergedError as error:
                 saved = run.steps_done(phase)
                 kept = f"The checkpoint of step {saved} is intact" if saved else "It had no checkpoint yet"
@@ -45,6 +56,14 @@ def train(run: Run, device: torch.device, report: Callable[[Progress], object] =
             dist.barrier()
         # From the file even if it was just trained: all workers, and a resumed run, then agree exactly.
         checkpoints.load_result(run, phase, system)
+        if phase == "matching":
+            _keep_encoders(run, system)
+
+
+def _keep_encoders(run: Run, system: System) -> None:
+    if dist.get_rank() == 0:
+        card = EncodersCard(networks=run.settings.model.encoders, vocabulary=run.record.vocabulary)
+        write_encoders(run.encoders_folder, card, system)
 
 
 class Phase:
@@ -61,15 +80,21 @@ class Phase:
         if self.first_step > 1:
             checkpoints.restore(run, name, self.step, self.average)
 
-    def train(self, report: Callable[[Progress], object]) -> None:
-        journal = Journal(self.run, self.name, self.first_step - 1) if dist.get_rank() == 0 else None
-        try:
-            self._take_steps(journal, report)
-        finally:
-            if journal:
-                journal.close()
+    def train(self, report: Callable[[Progress], object], warn: Callable[[str], object]) -> None:
+        if dist.get_rank() != 0:
+            self._take_steps(None, None, report)
+            return
+        publisher = None
+        if self.step.discriminators is not None:
+            publisher = Publisher(
+                self.run, self.name, self.average.system, self.training, self.validation, warn
+            )
+        with contextlib.closing(Journal(self.run, self.name, self.first_step - 1)) as journal:
+            self._take_steps(journal, publisher, report)
 
-    def _take_steps(self, journal: Journal | None, report: Callable[[Progress], object]) -> None:
+    def _take_steps(
+        self, journal: Journal | None, publisher: Publisher | None, report: Callable[[Progress], object]
+    ) -> None:
         logging = self.settings.logging
         batches = self._batches()
         pace = Pace(self.name, self.last_step, self.images_per_step)
@@ -91,11 +116,13 @@ class Phase:
             if number % logging.every_steps == 0 or number in (1, self.last_step):
                 losses = _read_losses(unread, number)
                 unread.clear()
-                if journal:
-                    journal.record(progress, losses)
-                    if number == self.last_step or time.monotonic() - saved_at >= logging.checkpoint_seconds:
-                        self._save(number, journal)
-                        saved_at = time.monotonic()
+                if journal and (
+                    number == self.last_step or time.monotonic() - saved_at >= logging.checkpoint_seconds
+                ):
+                    self._save(progress, losses, journal, publisher)
+                    saved_at = time.monotonic()
+                elif journal:
+                    journal.record(progress, losses, None)
 
     def _batches(self) -> Iterator[Batch]:
         """This worker's share of each step's micro-batches, which are numbered through the whole phase."""
@@ -107,6 +134,7 @@ class Phase:
             batch_size=self.schedule.batch_size,
             image_size=self.step.objective.image_size,
             settings=self.settings.data,
+            second_captions=self.step.objective.second_captions,
         )
         per_step = self.settings.micro_batches_per_step
         own = range(
@@ -122,15 +150,22 @@ class Phase:
 
     def _decay(self, step: int) -> float:
         epoch = (step - 1) * self.images_per_step // len(self.training)
-        return max((1 - self.schedule.decay_per_epoch) ** epoch, self.schedule.decay_floor)
+        decays = epoch // self.schedule.decay_every_epochs
+        return max((1 - self.schedule.decay) ** decays, self.schedule.decay_floor)
 
-    def _save(self, step: int, journal: Journal) -> None:
-        state = checkpoints.gather_state(self.step, self.average)
-        # The model comes first, so that a finished checkpoint vouches for it.
-        if self.step.discriminators is not None:
-            examples = self.validation if len(self.validation) > 1 else self.training
-            journal.show(step, publish(self.run, self.name, step, self.average.system, examples))
+    def _save(
+        self, progress: Progress, losses: dict[str, float], journal: Journal, publisher: Publisher | None
+    ) -> None:
+        step, state = progress.step, checkpoints.gather_state(self.step, self.average)
+        validation = publisher.validate(step) if publisher else None
+        journal.record(progress, losses, validation)
+        # The models come first, so that a finished checkpoint vouches for them.
+        if publisher:
+            journal.show(step, publisher.publish(step))
+        if publisher and validation:
+            publisher.keep_if_best(step, validation)
         checkpoints.write_checkpoint(self.run, self.name, step, state)
+        checkpoints.prune(self.run, self.name)
 
 
 def _read_losses(steps: list[Terms], last_step: int) -> dict[str, float]:

@@ -9,18 +9,21 @@ import filelock
 from upath import UPath
 
 from raygan import recipes
-from raygan.data.prepare import fingerprint_of, prepare
-from raygan.data.sources import DRAWN, read_source
+from raygan.data.prepare import fingerprint_of, is_store, prepare
+from raygan.data.sources import read_source
 from raygan.data.store import STORE, Store
-from raygan.data.subsets import training_and_validation
-from raygan.data.vocabulary import Vocabulary
+from raygan.data.subsets import Subset, training_and_validation
+from raygan.data.vocabulary import Vocabulary, split_words
 from raygan.errors import RayganError
 from raygan.files import is_local, locate, remove_partial_files
+from raygan.inference.model_folder import read_encoders
+from raygan.networks.pretrained import is_weights_file
+from raygan.recipes.compatibility import needs_boxes
 from raygan.settings import Settings, Size, flatten
-from raygan.training.run import RUN, DataRecord, Run, RunRecord
+from raygan.training.run import OWN_STORE, RUN, DataRecord, Run, RunRecord
 
-_OWN_STORE = "store"
 _LOCK = ".lock"
+LEAST_KNOWN_WORDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ def planned_run(
     saved = _saved_run(folder)
     size = request.size or (saved.settings.size if saved else default_size())
     settings = _with_absolute_paths(recipes.resolve(request.recipe, size, request.overrides))
+    settings, words = _with_encoders(settings, saved)
     if saved:
         if settings.micro_batches is None:
             settings = settings.model_copy(update={"micro_batches": saved.settings.micro_batches})
@@ -52,7 +56,8 @@ def planned_run(
     with _held(folder):
         store = _store_for(request.data, folder, saved, on_photo)
         training, _ = training_and_validation(store, settings.data.validation_share)
-        words = saved.record.vocabulary if saved else Vocabulary.from_captions(training.captions()).words
+        _refuse_unfit_data(settings, training, None if saved else words)
+        words = words or Vocabulary.from_captions(training.captions()).words
         data = DataRecord(store=str(store.path), fingerprint=store.fingerprint, training_photos=len(training))
         yield Run(folder, RunRecord(settings=settings, data=data, vocabulary=words))
 
@@ -67,15 +72,61 @@ def with_workers(run: Run, workers: int) -> tuple[Run, int]:
 
 def _with_absolute_paths(settings: Settings) -> Settings:
     """Workers have another current folder."""
-    files = {name: str(locate(file)) for name, file in settings.pretrained if file.endswith(".safetensors")}
-    return settings.model_copy(update={"pretrained": settings.pretrained.model_copy(update=files)})
+    pretrained, validation = settings.pretrained, settings.validation
+    paths = {
+        name: str(locate(source))
+        for name, source in pretrained
+        if source and (name == "encoders" or is_weights_file(source))
+    }
+    judge = validation.judge and str(locate(validation.judge))
+    return settings.model_copy(
+        update={
+            "pretrained": pretrained.model_copy(update=paths),
+            "validation": validation.model_copy(update={"judge": judge}),
+        }
+    )
+
+
+def _with_encoders(settings: Settings, saved: Run | None) -> tuple[Settings, list[str] | None]:
+    """Encoders that are brought in fix their own sizes. Also gives the vocabulary, if that is fixed."""
+    source, words = settings.pretrained.encoders, saved.record.vocabulary if saved else None
+    if settings.validation.judge:
+        read_encoders(settings.validation.judge)
+    if source is None:
+        return settings, words
+    if saved and saved.settings.pretrained.encoders == source:
+        networks = saved.settings.model.encoders
+    else:
+        card, _ = read_encoders(source)
+        networks, words = card.networks, card.vocabulary
+    return settings.model_copy(
+        update={"model": settings.model.model_copy(update={"encoders": networks})}
+    ), words
+
+
+def _refuse_unfit_data(settings: Settings, training: Subset, words: list[str] | None) -> None:
+    if needs_boxes(settings) and not any(training.split.column("box")):
+        raise RayganError(
+            f"{settings.recipe} needs a box around each subject, and this data has none. CUB has them."
+        )
+    if words is not None:
+        vocabulary = Vocabulary(words)
+        counts = [
+            (len(vocabulary.encode(caption)), len(split_words(caption))) for caption in training.captions()
+        ]
+        known, total = map(sum, zip(*counts, strict=True))
+        if known < LEAST_KNOWN_WORDS * total:
+            raise RayganError(
+                f"{settings.pretrained.encoders} knows {known / total:.0%} of these captions' words. "
+                "Give this data set's own encoders, or leave out pretrained.encoders."
+            )
 
 
 def _saved_run(folder: UPath) -> Run | None:
     if RUN.is_in(folder):
         return Run.open(folder)
     if folder.is_file() or (
-        folder.exists() and {path.name for path in folder.iterdir()} - {_OWN_STORE, _LOCK}
+        folder.exists() and {path.name for path in folder.iterdir()} - {OWN_STORE, _LOCK}
     ):
         raise RayganError(f"{folder} is not empty and is not a run. Give a new folder to --out.")
     return None
@@ -84,7 +135,7 @@ def _saved_run(folder: UPath) -> Run | None:
 def _may_change(name: str) -> bool:
     """Whether a setting leaves the meaning of the steps already taken as it is."""
     return (
-        name in ("recipe", "max_steps")
+        name in ("recipe", "max_steps", "last_phase", "validation.samples")
         or name.endswith((".epochs", ".images"))
         or name.startswith(("logging.", "runtime."))
     )
@@ -92,10 +143,10 @@ def _may_change(name: str) -> bool:
 
 def _refuse_differences(folder: UPath, saved: Settings, asked: Settings) -> None:
     before, now = flatten(saved.model_dump()), flatten(asked.model_dump())
-    names = [name for name in before if before[name] != now[name] and not _may_change(name)]
+    names = [name for name in before | now if before.get(name) != now.get(name) and not _may_change(name)]
     if names:
         names = ["recipe", *names] if saved.recipe != asked.recipe else names
-        differences = "; ".join(f"{name} is {before[name]}, not {now[name]}" for name in names[:4])
+        differences = "; ".join(f"{name} is {before.get(name)}, not {now.get(name)}" for name in names[:4])
         more = f"; and {len(names) - 4} more" if len(names) > 4 else ""
         raise RayganError(
             f"{folder} holds a run with other settings: its {differences}{more}.\n"
@@ -105,7 +156,7 @@ def _refuse_differences(folder: UPath, saved: Settings, asked: Settings) -> None
 
 def _store_for(data: str, folder: UPath, saved: Run | None, on_photo: Callable[[], object]) -> Store:
     """The store that `data` is, or else the one made from it inside the run."""
-    store = Store(data) if data != DRAWN and STORE.is_in(locate(data)) else None
+    store = Store(data) if is_store(data) else None
     if saved:
         fingerprint = store.fingerprint if store else fingerprint_of(read_source(data))
         if fingerprint != saved.record.data.fingerprint:
@@ -113,9 +164,9 @@ def _store_for(data: str, folder: UPath, saved: Run | None, on_photo: Callable[[
                 f"{folder} holds a run on other data: {data} differs from {saved.record.data.store}.\n"
                 "Give the same data to resume it, or give a new folder to --out."
             )
-        if store is None and STORE.is_in(folder / _OWN_STORE):
-            return Store(folder / _OWN_STORE)
-    return store or prepare(read_source(data), folder / _OWN_STORE, on_photo)
+        if store is None and STORE.is_in(folder / OWN_STORE):
+            return Store(folder / OWN_STORE)
+    return store or prepare(read_source(data), folder / OWN_STORE, on_photo)
 
 
 @contextlib.contextmanager

@@ -1,35 +1,87 @@
-"""Turning the averaged weights into the run's model and its sample sheet."""
+"""What a checkpoint makes of the averaged weights: the model, its samples, its score and the best model."""
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
 
 from raygan.data.photos import open_photo
 from raygan.data.subsets import Subset
+from raygan.evaluation.judges import EncoderJudge
 from raygan.evaluation.samples import sample_sheet
-from raygan.inference.model import MAX_CAPTION_CHARACTERS, Model
+from raygan.evaluation.validation import Validation, Validator
+from raygan.inference.model import Model
 from raygan.inference.model_folder import Card, write_model
-from raygan.networks.system import System
-from raygan.training.run import Run
+from raygan.inference.orders import MAX_CAPTION_CHARACTERS
+from raygan.networks.generators import GENERATORS
+from raygan.networks.system import System, photo_parts
+from raygan.training.run import Best, Run
 
 SHEET_ROWS = 6
+# Validation draws at most this share of the images that the phase trains on, so a trial run stays short.
+MOST_VALIDATION = 1 / 8
+# Before this many images, every model is poor, and a warning would say nothing.
+WARN_AFTER_IMAGES = 20_000
 
 
-def publish(run: Run, phase: str, step: int, averaged: System, examples: Subset) -> Image.Image:
-    """Write the model, and return a sheet of what it draws."""
-    settings = run.settings
-    if phase != "correction":
-        averaged.corrector = None  # It has not been trained yet.
-    card = Card(
-        recipe=settings.recipe,
-        needs_photo=settings.needs_photo,
-        networks=settings.model,
-        vocabulary=run.record.vocabulary,
-    )
-    write_model(run.model_folder, card, averaged, {"phase": phase, "step": str(step)})
-    model = Model(card, averaged)
-    return sample_sheet(model, _captions_with_other_photos(model, examples))
+class Publisher:
+    def __init__(
+        self,
+        run: Run,
+        phase: str,
+        averaged: System,
+        training: Subset,
+        validation: Subset,
+        warn: Callable[[str], object],
+    ) -> None:
+        if phase != "correction":
+            averaged.without_corrector()  # It has not been trained yet.
+        self._run, self._phase, self._warn = run, phase, warn
+        self._model = Model(_card(run), averaged)
+        self._examples = _captions_with_other_photos(
+            self._model, validation if len(validation) > 1 else training
+        )
+        settings = run.settings
+        images = run.steps_wanted(phase) * settings.images_per_step(phase)
+        self._samples = min(
+            settings.validation.samples, len(validation), max(2, int(MOST_VALIDATION * images))
+        )
+        self._validator, self._warned = None, set[str]()
+        if self._samples >= 2:
+            judge = EncoderJudge.load(settings.validation.judge or str(run.encoders_folder))
+            size, zoom = self._model.image_size, settings.data.resize_before_crop
+            self._validator = Validator(validation, self._samples, judge, size, zoom)
+
+    def validate(self, step: int) -> Validation | None:
+        if self._validator is None:
+            return None
+        validation = self._validator(self._model)
+        images = step * self._run.settings.images_per_step(self._phase)
+        if images >= WARN_AFTER_IMAGES or step == self._run.steps_wanted(self._phase):
+            warnings = self._validator.warnings(validation)
+            for kind in warnings.keys() - self._warned:
+                self._warn(f"warning: {self._phase}, step {step:,}: {warnings[kind]}")
+            self._warned = set(warnings)
+        return validation
+
+    def publish(self, step: int) -> Image.Image:
+        """Write the model, and return a sheet of what it draws."""
+        write_model(self._run.model_folder, self._model.card, self._model.system, self._metadata(step))
+        return sample_sheet(self._model, self._examples)
+
+    def keep_if_best(self, step: int, validation: Validation) -> None:
+        """Scores compare only within a phase, and at one number of samples."""
+        best = self._run.best()
+        is_rival = best and (best.phase, best.samples) == (self._phase, self._samples) and best.step < step
+        if not (best and is_rival and best.score >= validation.score):
+            write_model(self._run.best_folder, self._model.card, self._model.system, self._metadata(step))
+            self._run.save_best(
+                Best(phase=self._phase, step=step, score=validation.score, samples=self._samples)
+            )
+
+    def _metadata(self, step: int) -> dict[str, str]:
+        return {"phase": self._phase, "step": str(step)}
 
 
 def _captions_with_other_photos(model: Model, examples: Subset) -> list[tuple[str, Image.Image]]:
@@ -40,3 +92,18 @@ def _captions_with_other_photos(model: Model, examples: Subset) -> list[tuple[st
     return [
         (caption, open_photo(usable[(row + 1) % len(usable)][1])) for row, (caption, _) in enumerate(usable)
     ]
+
+
+def _card(run: Run) -> Card:
+    settings, model, loss = run.settings, run.settings.model, run.settings.loss
+    of_generator = GENERATORS[model.generator.kind].reads(model)
+    of_corrector = model.has_corrector and photo_parts(model)
+    parts = ((of_generator, settings.synthesis), (of_corrector, settings.correction))
+    return Card(
+        recipe=settings.recipe,
+        needs_photo=any(reads and not schedule.photo_dropout for reads, schedule in parts),
+        trained_against_inception=model.encoders.backbones == "pretrained"
+        and bool(loss.damsm or loss.ranking or loss.contrastive),
+        networks=model,
+        vocabulary=run.record.vocabulary,
+    )

@@ -1,18 +1,22 @@
 """The run folder: what it records, and how far each phase has come."""
 
 import itertools
+import json
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from pydantic import ValidationError
 from upath import UPath
 
+from raygan.data.store import STORE
 from raygan.errors import RayganError
-from raygan.files import Format, remove_folder
-from raygan.settings import Section, Settings
+from raygan.files import Format, remove_folder, write_atomically
+from raygan.settings import PHASES, Section, Settings
 
 RUN = Format("run", "run.json", version=1)
+OWN_STORE = "store"
+_BEST = "best.json"
 _PHASE_FOLDERS = ("samples", "tensorboard", "checkpoints")
 
 
@@ -26,6 +30,13 @@ class RunRecord(Section):
     settings: Settings
     data: DataRecord
     vocabulary: list[str]
+
+
+class Best(Section):
+    phase: str
+    step: int
+    score: float
+    samples: int
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,31 @@ class Run:
     def metrics_file(self) -> UPath:
         return self.folder / "metrics.jsonl"
 
+    @property
+    def encoders_folder(self) -> UPath:
+        return self.folder / "encoders"
+
+    @property
+    def best_folder(self) -> UPath:
+        return self.folder / "best"
+
+    def own_store(self) -> str:
+        """One inside the run moves with it."""
+        inside = self.folder / OWN_STORE
+        return str(inside) if STORE.is_in(inside) else self.record.data.store
+
+    def best(self) -> Best | None:
+        file = self.best_folder / _BEST
+        return Best.model_validate_json(file.read_bytes()) if file.is_file() else None
+
+    def save_best(self, best: Best) -> None:
+        write_atomically(self.best_folder / _BEST, best.model_dump_json(indent=1).encode())
+
+    def metrics(self) -> list[dict[str, Any]]:
+        text = self.metrics_file.read_text() if self.metrics_file.exists() else ""
+        # What follows the last line break is empty, or a line that a kill cut short.
+        return [json.loads(line) for line in text.split("\n")[:-1]]
+
     def checkpoint_file(self, phase: str, step: int) -> UPath:
         return self.folder / "checkpoints" / phase / f"step-{step:07d}.safetensors"
 
@@ -82,14 +118,17 @@ class Run:
 
     def set_aside_outdated(self) -> UPath | None:
         """Move away the phases that were built on one which is about to train further."""
-        outdated = [phase for phase in self.phases_left()[1:] if self.steps_done(phase)]
+        left = self.phases_left()
+        later = PHASES[PHASES.index(left[0]) + 1 :] if left else ()
+        outdated = [phase for phase in later if self.steps_done(phase)]
         if not outdated:
             return None
         places = (self.folder / "set-aside" / str(number) for number in itertools.count(1))
         aside = next(place for place in places if not place.exists())
         # The model and the metrics are copied, so the run stays usable until they are replaced.
-        for path in (self.model_folder, self.metrics_file, self.folder / RUN.filename):
+        for path in (self.model_folder, self.best_folder, self.metrics_file, self.folder / RUN.filename):
             _copy(path, aside / path.name)
+        remove_folder(self.best_folder)
         # Last phase first: if this is cut short, no phase outlives one that it depends on.
         for phase, kind in itertools.product(reversed(outdated), _PHASE_FOLDERS):
             _copy(self.folder / kind / phase, aside / kind / phase)

@@ -11,10 +11,11 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from raygan.data.batches import Batch
-from raygan.networks.discriminator import advance_spectral_norms
+from raygan.networks.discriminators import advance_spectral_norms
 from raygan.networks.system import System
 from raygan.objectives import OBJECTIVES, Objective, Terms
-from raygan.settings import AdversarialSchedule, Settings
+from raygan.objectives.base import summed
+from raygan.settings import PHASES, AdversarialSchedule, Settings
 from raygan.training.runtime import Runtime
 from raygan.training.side import Side
 
@@ -31,7 +32,7 @@ class Step:
     def __init__(
         self, system: System, settings: Settings, phase: str, runtime: Runtime, accumulation: int
     ) -> None:
-        torch.manual_seed(settings.seed + settings.phases.index(phase))
+        torch.manual_seed(settings.seed + PHASES.index(phase))
         self.objective: Objective[Any, Any] = OBJECTIVES[phase](system, settings)
         self._runtime = runtime
         schedule, scale = settings.schedule(phase), math.sqrt(settings.micro_batches_per_step)
@@ -77,11 +78,8 @@ class Step:
                 seen.append(self._learner_terms(*drawn))
             self.learner.learn(_total(seen[-1]), self.objective.adjust_gradients)
 
-        means: Terms = {}
-        for terms in seen:
-            for name, value in terms.items():
-                means[name] = means.get(name, 0) + value.detach() / len(batches)
-        return means
+        with torch.no_grad():
+            return {name: total / len(batches) for name, total in summed(seen).items()}
 
     def _draw(self, batch: Batch) -> tuple[Any, Any]:
         self._runtime.seed(batch.seed)

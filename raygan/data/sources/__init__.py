@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from raygan.data.records import Record, Skipped
-from raygan.data.sources import cub, drawn, parquet
+from raygan.data.sources import coco, cub, drawn, flowers, parquet
 from raygan.errors import RayganError
 from raygan.files import Location, locate
 
 DRAWN = "drawn"
+_READERS = (cub, flowers, coco, parquet)
 
 
 def read_source(source: Location) -> Iterator[Record | Skipped]:
@@ -15,12 +16,15 @@ def read_source(source: Location) -> Iterator[Record | Skipped]:
         return drawn.read()
     path = locate(source)
     if not path.exists():
-        raise RayganError(f"{source} does not exist. Give a CUB folder, Parquet tables, or `{DRAWN}`.")
-    for reader in (cub, parquet):
+        raise RayganError(
+            f"{source} does not exist. Give CUB, Oxford-102, COCO, Parquet tables, or `{DRAWN}`."
+        )
+    for reader in _READERS:
         if reader.recognises(path):
             return reader.read(path)
     found = ", ".join(sorted(child.name for child in path.iterdir())[:6]) if path.is_dir() else path.name
     raise RayganError(
-        f"{source} is no source that raygan knows. Looked for {cub.LOOKS_FOR} and {parquet.LOOKS_FOR}; "
+        f"{source} is no source that raygan knows. "
+        f"Looked for {', '.join(reader.LOOKS_FOR for reader in _READERS)}; "
         f"found {found or 'an empty folder'}."
     )

@@ -1,13 +1,12 @@
 """CUB-200-2011 with its captions, in the layout that the AttnGAN family's code reads."""
 
-import io
-import pickle
 from collections.abc import Iterator
-from typing import NoReturn
 
 from upath import UPath
 
+from raygan.data.pickles import read_plain_pickle
 from raygan.data.records import Box, Record, Skipped
+from raygan.data.sources.texts import captioned, read_lines
 from raygan.errors import RayganError
 
 LOOKS_FOR = "a CUB_200_2011 folder"
@@ -47,30 +46,14 @@ def _root(path: UPath) -> UPath:
 
 
 def _record(name: str, split: str, photo: UPath, text: UPath, box: Box) -> Record | Skipped:
-    try:
-        captions = text.read_text(encoding="utf-8-sig").splitlines()
-    except FileNotFoundError:
-        return Skipped(name, "no caption file")
-    except UnicodeDecodeError:
-        return Skipped(name, "the caption file is not UTF-8")
     label = name.partition("/")[0]
-    return Record(name, split, photo.read_bytes(), captions, label, box, crop_to_box=True)
-
-
-class _PlainUnpickler(pickle.Unpickler):
-    """Builds lists and strings, and imports nothing, so nothing in the file gets to run."""
-
-    def find_class(self, module: str, name: str) -> NoReturn:
-        raise pickle.UnpicklingError(f"it asks for {module}.{name}")
+    return captioned(Record(name, split, photo.read_bytes(), [], label, box, crop_to_box=True), text)
 
 
 def _listed_names(path: UPath) -> list[str]:
     if not path.is_file():
         raise RayganError(f"{path} is missing. It holds the papers' split and ships with CUB's captions.")
-    try:
-        names = _PlainUnpickler(io.BytesIO(path.read_bytes()), encoding="utf-8").load()
-    except Exception as error:  # A damaged pickle can raise nearly anything.
-        raise RayganError(f"{path} is not a plain list of names: {error}.") from error
+    names = read_plain_pickle(path, "a plain list of names")
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise RayganError(f"{path} is not a plain list of names.")
     return names
@@ -95,8 +78,5 @@ def _boxes(dataset: UPath) -> dict[str, Box]:
 def _numbered_lines(path: UPath) -> dict[str, str]:
     if not path.is_file():
         raise RayganError(f"{path} is missing. Unpack the whole CUB_200_2011 archive.")
-    try:
-        rows = [line.split(maxsplit=1) for line in path.read_text(encoding="utf-8-sig").splitlines()]
-    except UnicodeDecodeError as error:
-        raise RayganError(f"{path} is not UTF-8. Save it as UTF-8.") from error
+    rows = [line.split(maxsplit=1) for line in read_lines(path)]
     return {row[0]: "".join(row[1:]).strip() for row in rows if row}

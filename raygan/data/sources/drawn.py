@@ -10,6 +10,7 @@ from raygan.data.photos import encode
 from raygan.data.records import Record
 
 BIRDS_PER_COMBINATION = 8
+FULL_PHRASINGS = 5  # The first ones name all three parts.
 PHRASINGS = (
     "a {body} bird with {wings} wings and a {crown} crown",
     "this bird has a {body} body, {wings} wings and a {crown} crown",
@@ -38,6 +39,10 @@ def describe(colours: Colours, phrasing: int = 0) -> str:
 
 def label_of(colours: Colours) -> str:
     return "-".join(colours)
+
+
+def colours_of(label: str) -> Colours:
+    return Colours(*label.split("-"))
 
 
 def read(birds_per_combination: int = BIRDS_PER_COMBINATION) -> Iterator[Record]:

@@ -1,0 +1,139 @@
+"""`raygan evaluate`, `raygan fid` and `raygan compare`."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from raygan.cli.options import AsJson, ModelPath, Workers
+from raygan.cli.status import StatusLine
+
+if TYPE_CHECKING:
+    from raygan.evaluation.scorecard import Scorecard
+
+Data = Annotated[str | None, typer.Option(help="A store, or any source. Default: the run's own data.")]
+Samples = Annotated[int | None, typer.Option(help="Default: 30,000 with a GPU or a cluster, else 500.")]
+Seed = Annotated[
+    int, typer.Option(min=0, max=2**31 - 1, help="Fixes the captions, their order and the noise.")
+]
+Split = Annotated[Literal["test", "validation"] | None, typer.Option(help="Default: test, if there is one.")]
+Scores = Annotated[str | None, typer.Option(help="Only these, such as fid,kid,r_precision.")]
+Tasks = Annotated[str | None, typer.Option(help="Of text, edit and redraw. Default: what the model is for.")]
+Judge = Annotated[str | None, typer.Option(help="Encoders, a model or a run to judge R-precision.")]
+Inception = Annotated[
+    str | None, typer.Option(help="Inception-v3 for FID and KID: a repository, folder or file.")
+]
+Classifier = Annotated[str | None, typer.Option(help="A timm classifier for the Inception Score.")]
+Dino = Annotated[str | None, typer.Option(help="A DINOv2 repository or folder.")]
+Clip = Annotated[str | None, typer.Option(help="An open_clip repository or folder.")]
+
+
+def evaluate(
+    model: ModelPath,
+    data: Data = None,
+    samples: Samples = None,
+    seed: Seed = 0,
+    split: Split = None,
+    scores: Scores = None,
+    tasks: Tasks = None,
+    judge: Judge = None,
+    inception: Inception = None,
+    classifier: Classifier = None,
+    dino: Dino = None,
+    clip: Clip = None,
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a model, beside real photos and chance."""
+    from raygan.cluster.scoring import Asked, score
+
+    weights = {"judge": judge, "inception": inception, "classifier": classifier, "dino": dino, "clip": clip}
+    with StatusLine() as status:
+        _, (card,) = score(
+            [model],
+            Asked(data, samples, seed, split, listed(scores), listed(tasks), weights, workers),
+            status,
+        )
+    if as_json:
+        print(card.model_dump_json())
+    else:
+        print_scores({"model": card})
+
+
+def compare(
+    runs: Annotated[list[str], typer.Argument(help="Run folders or model folders.")],
+    out: Annotated[str, typer.Option(help="The HTML file to write.")],
+    data: Data = None,
+    samples: Samples = None,
+    seed: Seed = 0,
+    split: Split = None,
+    scores: Scores = None,
+    tasks: Tasks = None,
+    judge: Judge = None,
+    inception: Inception = None,
+    classifier: Classifier = None,
+    dino: Dino = None,
+    clip: Clip = None,
+    workers: Workers = None,
+) -> None:
+    """Write one page with the models' scores, curves, pictures and attention maps."""
+    from raygan.cluster.scoring import Asked, short_names, write_comparison
+
+    weights = {"judge": judge, "inception": inception, "classifier": classifier, "dino": dino, "clip": clip}
+    asked = Asked(data, samples, seed, split, listed(scores), listed(tasks), weights, workers)
+    with StatusLine() as status:
+        cards = write_comparison(short_names(runs), out, "Comparison", asked, status)
+    print_scores(cards)
+    print(f"\nThe report is {out}.")
+
+
+def fid(
+    first: Annotated[str, typer.Argument(help="A folder of images, or an .npz of statistics.")],
+    second: Annotated[str, typer.Argument(help="Another.")],
+    inception: Inception = None,
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """FID between two folders, by the papers' protocol."""
+    from raygan.cluster.spreading import spread_over
+    from raygan.evaluation import folders, panel
+    from raygan.evaluation.judges import InceptionJudge
+
+    sides = [folders.open_side(side) for side in (first, second)]
+    judge = InceptionJudge(panel.absolute(inception or panel.Weights().inception))
+    with StatusLine() as status:
+        result = folders.fid_between(sides, judge, spread_over(workers), status.scored)
+    if as_json:
+        print(json.dumps(result))
+        return
+    print(f"FID {result['fid']:.2f}")
+    for line in (*result["notes"], *(f"{name}: {value}" for name, value in result["protocol"].items())):
+        print(line)
+
+
+def print_scores(cards: "dict[str, Scorecard]") -> None:
+    """With scores down and models across, since there are many scores and a terminal is narrow."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from raygan.evaluation.scorecard import tabulate
+
+    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
+    tables, notes = tabulate(cards)
+    for table in tables:
+        columns = (Column(name, justify="right", overflow="fold") for name, _ in table.rows)
+        shown = Table("", *columns, box=None, pad_edge=False)
+        for number, score in enumerate(table.columns.values()):
+            cells = [cells[number] for _, cells in table.rows]
+            shown.add_row(score.title, *(f"{cell.text} {cell.notes or ''}".strip() for cell in cells))
+        console.print(f"\n{table.title}", style="bold")
+        console.print(shown)
+    left_out = dict.fromkeys(why for card in cards.values() for why in card.left_out)
+    if notes or left_out:
+        print("", *(f"[{number}] {note}" for number, note in enumerate(notes, start=1)), *left_out, sep="\n")
+
+
+def listed(names: str | None) -> Sequence[str] | None:
+    return None if names is None else [name.strip() for name in names.split(",")]

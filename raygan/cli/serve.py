@@ -1,0 +1,21 @@
+import contextlib
+from typing import Annotated
+
+import typer
+
+
+def serve(
+    model: Annotated[
+        str | None, typer.Argument(help="Default: RAYGAN_MODEL, else the latest run in runs/.")
+    ] = None,
+    editor: Annotated[str | None, typer.Option(help="Another model, for edits.")] = None,
+    host: Annotated[str, typer.Option(help="Any but loopback needs RAYGAN_API_KEY.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+) -> None:
+    """Serve the OpenAI images API and a page for people, on this machine."""
+    from raygan.serve.running import serve_until_stopped
+
+    with contextlib.suppress(KeyboardInterrupt):
+        serve_until_stopped(
+            {"model": model, "editor": editor}, host, port, lambda line: print(line, flush=True)
+        )

@@ -1,0 +1,52 @@
+"""`raygan ablate`: train each row, sharing the phases that they have in common, and compare them."""
+
+from dataclasses import replace
+
+from raygan import recipes
+from raygan.cluster import launch
+from raygan.cluster.observer import Observer
+from raygan.cluster.scoring import Asked, write_comparison
+from raygan.data.prepare import is_store, prepare
+from raygan.data.sources import read_source
+from raygan.data.vocabulary import split_words
+from raygan.errors import RayganError
+from raygan.evaluation.evaluate import check_choices
+from raygan.evaluation.scorecard import Scorecard
+from raygan.files import locate
+from raygan.recipes.ablation import read_ablation
+from raygan.settings import flatten
+from raygan.training.planning import Request
+from raygan.training.run import OWN_STORE, Run
+
+REPORT = "report.html"
+
+
+def ablate(request: Request, repeats: int, asked: Asked, observer: Observer) -> dict[str, Scorecard]:
+    """`request.recipe` names the ablation. The first row is trained `repeats` more times, on other seeds."""
+    ablation, folder = read_ablation(request.recipe), locate(request.out)
+    launch.refuse_temporary_output(request.out)
+    check_choices(asked.samples, asked.scores, asked.tasks)
+    if folder.is_file():
+        raise RayganError(f"{request.out} is a file. Give a folder to --out.")
+    size = request.size or launch.default_size()
+    rows = {
+        label: replace(
+            request, recipe=row.recipe, size=size, overrides={**request.overrides, **flatten(row.settings)}
+        )
+        for label, row in ablation.rows.items()
+    }
+    seeds = [recipes.resolve(row.recipe, size, row.overrides).seed for row in rows.values()]
+    label, first = next(iter(rows.items()))
+    for seed in range(seeds[0] + 1, seeds[0] + 1 + repeats):
+        rows[f"{label}, seed {seed}"] = replace(first, overrides={**first.overrides, "seed": seed})
+
+    data = request.data
+    if not is_store(data):
+        data = str(prepare(read_source(data), folder / OWN_STORE, observer.photo_prepared).path)
+    runs: dict[str, Run] = {}
+    for number, (label, row) in enumerate(rows.items(), start=1):
+        observer.say(f"Row {number} of {len(rows)}: {label}")
+        out = folder / "-".join([str(number), *split_words(label)])
+        runs[label] = launch.train(replace(row, data=data, out=str(out)), observer, list(runs.values()))
+    models = {label: str(run.folder) for label, run in runs.items()}
+    return write_comparison(models, str(folder / REPORT), ablation.title, replace(asked, data=data), observer)

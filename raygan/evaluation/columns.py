@@ -1,0 +1,176 @@
+"""Each score: its name, its judges, and how it follows from their features."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from raygan.data.bird_drawing import BODY
+from raygan.evaluation import metrics
+from raygan.evaluation.features import Features
+from raygan.evaluation.metrics import Estimate, Statistics
+from raygan.precision import best_device
+
+PAPERS_SAMPLES = 30_000
+STEADY_SAMPLES = 1_000
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What one row of a table is scored from. A score whose evidence is absent is left blank."""
+
+    pictures: Features = field(default_factory=dict)  # One for each trial.
+    captions: Features = field(default_factory=dict)  # Each trial's, and perhaps more to serve as rivals.
+    rivals: NDArray[np.int64] | None = None
+    population: Features = field(default_factory=dict)  # To be compared, as a set, with the real set.
+    real_set: Features = field(default_factory=dict)
+    pairs: tuple[Features, Features] = ({}, {})  # Two pictures of the same thing.
+    sources: Features = field(default_factory=dict)  # The photo that each picture was made from.
+    # For drawn birds: the `colours` and `boxes` that were asked for, and each edit's `part` and its `mask`.
+    truth: Features = field(default_factory=dict)
+
+
+class Measured(NamedTuple):
+    estimate: Estimate
+    samples: int
+
+
+class Column(NamedTuple):
+    title: str
+    judges: tuple[str, ...]
+    measure: Callable[[Evidence, str], Measured | None]  # Raises KeyError for absent evidence.
+    form: str
+    comparable_from: int = STEADY_SAMPLES
+
+
+def _mean(values: Tensor) -> Measured | None:
+    return Measured(Estimate(values.double().mean().item()), len(values)) if len(values) else None
+
+
+def _frechet(evidence: Evidence, judge: str) -> Measured:
+    sets = [features[judge].to(best_device()) for features in (evidence.population, evidence.real_set)]
+    return Measured(Estimate(metrics.frechet_distance(*map(Statistics.of, sets))), len(sets[0]))
+
+
+def _kernel(evidence: Evidence, judge: str) -> Measured:
+    sets = [features[judge].to(best_device()) for features in (evidence.population, evidence.real_set)]
+    return Measured(Estimate(metrics.kernel_distance(*sets)), len(sets[0]))
+
+
+def _inception_score(evidence: Evidence, judge: str) -> Measured:
+    return Measured(metrics.inception_score(evidence.pictures[judge]), len(evidence.pictures[judge]))
+
+
+def _r_precision(evidence: Evidence, judge: str) -> Measured | None:
+    pictures = evidence.pictures[judge]
+    if evidence.rivals is None:
+        return None
+    return Measured(metrics.r_precision(pictures, evidence.captions[judge], evidence.rivals), len(pictures))
+
+
+def _similarities(evidence: Evidence, judge: str) -> Tensor:
+    return metrics.cosines(
+        evidence.pictures[judge], evidence.captions[judge][: len(evidence.pictures[judge])]
+    )
+
+
+def _similarity(evidence: Evidence, judge: str) -> Measured | None:
+    return _mean(_similarities(evidence, judge))
+
+
+def _diversity(evidence: Evidence, judge: str) -> Measured | None:
+    return _mean(1 - metrics.cosines(*(features[judge] for features in evidence.pairs)))
+
+
+def _pixel_diversity(evidence: Evidence, judge: str) -> Measured | None:
+    return _mean(
+        metrics.pixel_distances(*(features[judge] for features in evidence.pairs)).mean((1, 2)) / 255
+    )
+
+
+def _changes(evidence: Evidence) -> Tensor:
+    return metrics.pixel_distances(evidence.pictures["pixels"], evidence.sources["pixels"]) / 255
+
+
+def _distance(evidence: Evidence, judge: str) -> Measured | None:
+    return _mean(_changes(evidence).mean((1, 2)))
+
+
+def _manipulative_precision(evidence: Evidence, judge: str) -> Measured | None:
+    return _mean((1 - _changes(evidence).mean((1, 2))) * _similarities(evidence, judge))
+
+
+def _colour(part: int, evidence: Evidence, judge: str) -> Measured | None:
+    """Of edits, only those that were to change this part count."""
+    read = evidence.pictures[judge][:, part]
+    right = read == evidence.truth["colours"][: len(read), part]
+    return _mean(right[evidence.truth["part"][: len(read)] == part] if "part" in evidence.truth else right)
+
+
+def _change(inside: bool, evidence: Evidence, judge: str) -> Measured | None:
+    changes = _changes(evidence)
+    masks, parts = (evidence.truth[name][: len(changes)] for name in ("mask", "part"))
+    counted = (masks == BODY + parts[:, None, None]) == inside
+    return _mean((changes * counted).sum((1, 2)) / counted.sum((1, 2)).clamp(min=1))
+
+
+def _box_overlap(evidence: Evidence, judge: str) -> Measured | None:
+    found = evidence.truth["found_boxes"]
+    return _mean(metrics.box_overlaps(found, evidence.truth["boxes"][: len(found)]))
+
+
+COLUMNS = {
+    "fid": Column("FID ↓", ("inception",), _frechet, ".2f", PAPERS_SAMPLES),
+    "kid": Column("KID ↓", ("inception",), _kernel, ".4f"),
+    "fd_dinov2": Column("FD-DINOv2 ↓", ("dino",), _frechet, ".1f", PAPERS_SAMPLES),
+    "inception_score": Column("Inception Score ↑", ("classifier",), _inception_score, ".2f", PAPERS_SAMPLES),
+    "r_precision": Column("R-precision ↑", ("encoders",), _r_precision, ".1%", PAPERS_SAMPLES),
+    "clip_r_precision": Column("CLIP R-precision ↑", ("clip",), _r_precision, ".1%", PAPERS_SAMPLES),
+    "text_similarity": Column("text similarity ↑", ("encoders",), _similarity, ".3f"),
+    "clip_similarity": Column("CLIP similarity ↑", ("clip",), _similarity, ".3f"),
+    "diversity": Column("diversity ↑", ("dino",), _diversity, ".3f", 250),
+    "pixel_diversity": Column("pixel diversity ↑", ("pixels",), _pixel_diversity, ".3f", 250),
+    "pixel_distance": Column("pixel distance ↓", ("pixels",), _distance, ".3f"),
+    "mp": Column("MP ↑", ("encoders", "pixels"), _manipulative_precision, ".3f"),
+    "clip_mp": Column("CLIP MP ↑", ("clip", "pixels"), _manipulative_precision, ".3f"),
+    **{
+        f"{name}_colour": Column(
+            f"{name} colour ↑", ("colours",), functools.partial(_colour, part), ".1%", 100
+        )
+        for part, name in enumerate(("body", "wings", "crown"))
+    },
+    "change_inside": Column(
+        "change inside the part ↑", ("pixels",), functools.partial(_change, True), ".3f", 100
+    ),
+    "change_outside": Column(
+        "change outside it ↓", ("pixels",), functools.partial(_change, False), ".3f", 100
+    ),
+    "box_overlap": Column("box overlap ↑", ("colours",), _box_overlap, ".3f", 100),
+}
+_OF_SETS = ["fid", "kid", "fd_dinov2", "inception_score"]
+_OF_RETRIEVAL = ["r_precision", "clip_r_precision"]
+_OF_COLOURS = ["body_colour", "wings_colour", "crown_colour"]
+TASK_COLUMNS = {
+    "text": [
+        *_OF_SETS,
+        *_OF_RETRIEVAL,
+        "clip_similarity",
+        "diversity",
+        "pixel_diversity",
+        *_OF_COLOURS,
+        "box_overlap",
+    ],
+    "edit": [
+        *("text_similarity", "clip_similarity", "pixel_distance", "mp", "clip_mp", "fid", "kid"),
+        *(*_OF_COLOURS, "change_inside", "change_outside"),
+    ],
+    "redraw": [*_OF_SETS, *_OF_RETRIEVAL, "clip_similarity", *_OF_COLOURS],
+}
+FOR_DRAWN_BIRDS = [*_OF_COLOURS, "change_inside", "change_outside", "box_overlap"]
+WITHOUT_DOWNLOADS = [
+    key for key, column in COLUMNS.items() if set(column.judges) <= {"encoders", "pixels", "colours"}
+]

@@ -1,0 +1,60 @@
+"""The pictures of a report: training curves, each stage's image, and word attention maps."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from raygan.data.photos import encode
+from raygan.data.pixels import to_pixels
+from raygan.inference.model import Model
+from raygan.inference.orders import Order
+
+Series = tuple[Sequence[float], Sequence[float]]
+
+
+def embedded(picture: Image.Image) -> str:
+    return f"data:image/png;base64,{base64.b64encode(encode(picture)).decode()}"
+
+
+def chart(series: Mapping[str, Series], x_label: str, colours: Sequence[str], **style: Any) -> str:
+    """An SVG, as a data URL. A name keeps its colour, which is its place in `colours`, in every chart."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context({"text.parse_math": False, "font.size": 9, "svg.hashsalt": "raygan"}):
+        figure = Figure((4.2, 2.8), layout="constrained")
+        axes = figure.subplots()
+        axes.set_xscale(style.pop("xscale", "linear"))
+        lines = [
+            axes.plot(x, y, color=f"C{colours.index(name) % 10}", **style)[0]
+            for name, (x, y) in series.items()
+        ]
+        axes.legend(lines, list(series), fontsize=7, frameon=False)
+        axes.set_xlabel(x_label)
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+@torch.no_grad()
+def look_inside(model: Model, order: Order) -> tuple[list[Image.Image], list[tuple[str, Image.Image]]]:
+    """Each stage's image and the finished one; and for each word, where the last stage attended to it."""
+    generator, cues = model.system.generator, model.cues([order])
+    stages = generator(cues)
+    images = [*generator.images(stages), *([model.system(cues)] if model.system.corrector else [])]
+    pictures = [Image.fromarray(to_pixels(image)[0].cpu().numpy()) for image in images]
+    attention, maps = generator.word_attention(stages, cues), []
+    for token, weights in zip(order.tokens, attention[-1][0].cpu() if attention else (), strict=False):
+        # Against the word's own peak, or a word that every pixel attends to a little would show nothing.
+        light = Image.fromarray((weights / weights.max().clamp(min=1e-12)).numpy())
+        light = light.resize(pictures[-1].size, Image.Resampling.BILINEAR)
+        lit = np.asarray(pictures[-1]) * (0.12 + 0.88 * np.asarray(light)[..., None])
+        maps.append((model.vocabulary.words[token - 1], Image.fromarray(lit.astype(np.uint8))))
+    return pictures, maps

@@ -1,0 +1,252 @@
+"""The frozen networks and checkers that turn pictures and captions into features."""
+
+import contextlib
+import functools
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from raygan.data.bird_drawing import PALETTE
+from raygan.data.vocabulary import PADDING, Vocabulary
+from raygan.errors import RayganError
+from raygan.evaluation.colour_checker import read_box, read_colours
+from raygan.inference.model_folder import EncodersCard, read_encoders
+from raygan.networks.backbones import IMAGENET_DEVIATION, IMAGENET_MEAN, Inception
+from raygan.networks.encoders import Encoders, fingerprint
+from raygan.networks.pretrained import is_weights_file, load_pretrained
+from raygan.precision import best_device, exact_float32
+from raygan.settings import PretrainedSettings
+
+THUMBNAIL = 64
+Pictures = Sequence[Image.Image]
+
+
+class Judge(ABC):
+    """Cheap to make and to send to a worker: weights are loaded at first use."""
+
+    preprocessing: ClassVar[str]
+    reads_captions: ClassVar[bool] = False
+
+    @property
+    def protocol(self) -> dict[str, str]:
+        """All that its features depend on."""
+        return {"preprocessing": self.preprocessing}
+
+    @abstractmethod
+    def _see(self, pictures: Pictures) -> Tensor: ...
+
+    def _read(self, captions: Sequence[str]) -> Tensor:
+        raise NotImplementedError
+
+    @torch.no_grad()
+    @exact_float32()
+    def features(self, items: Sequence[Any]) -> Tensor:
+        """A row for each RGB picture, or for each caption."""
+        return (self._read(items) if isinstance(items[0], str) else self._see(items)).cpu()
+
+
+def _unit_pixels(pictures: Pictures, size: int, resampling: Image.Resampling) -> Tensor:
+    """[count, 3, size, size], from 0 to 1."""
+    pixels = np.stack([np.asarray(picture.resize((size, size), resampling)) for picture in pictures])
+    return torch.from_numpy(pixels).to(best_device()).permute(0, 3, 1, 2) / 255
+
+
+def _channels(values: Sequence[float]) -> Tensor:
+    return torch.tensor(values, device=best_device())[:, None, None]
+
+
+def _ready(network: nn.Module) -> Any:
+    return network.eval().to(best_device()).to(memory_format=torch.channels_last)
+
+
+@dataclass(frozen=True)
+class PretrainedJudge(Judge):
+    source: str  # A Hugging Face repository, or a local copy of one.
+    option: ClassVar[str]
+    filename: ClassVar[str] = "model.safetensors"
+
+    @functools.cached_property
+    def _weights_file(self) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        path = Path(self.source)
+        if path.exists() or is_weights_file(self.source):
+            return path / self.filename if path.is_dir() else path
+        return Path(hf_hub_download(self.source, self.filename))
+
+    @functools.cached_property
+    def protocol(self) -> dict[str, str]:
+        with self._loading(), self._weights_file.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:12]
+        return {"weights": self.source, "weights_sha256": digest, "preprocessing": self.preprocessing}
+
+    @property
+    def _prefixed_source(self) -> str:
+        return f"{'local-dir' if Path(self.source).is_dir() else 'hf-hub'}:{self.source}"
+
+    @contextlib.contextmanager
+    def _loading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, KeyError, RuntimeError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise RayganError(
+                f"Cannot load the weights {self.source} ({cause}).\n"
+                f"Download its folder from huggingface.co, and give it to {self.option}."
+            ) from error
+
+
+class InceptionJudge(PretrainedJudge):
+    """The papers' FID features. The pixel mapping is an accident, but published numbers depend on it."""
+
+    option = "--inception"
+    preprocessing = "Pillow bilinear to 299x299; x*std/0.5 + (mean-0.5)/0.5; 2048 pooled features"
+
+    @functools.cached_property
+    def _network(self) -> Inception:
+        network = Inception()
+        load_pretrained(network, PretrainedSettings(inception=str(self._weights_file)))
+        return _ready(network)
+
+    def _see(self, pictures: Pictures) -> Tensor:
+        pixels = _unit_pixels(pictures, 299, Image.Resampling.BILINEAR)
+        mapped = (pixels * _channels(IMAGENET_DEVIATION) + _channels(IMAGENET_MEAN) - 0.5) / 0.5
+        return self._network.vector(self._network.lower(mapped))
+
+
+class ClassifierJudge(PretrainedJudge):
+    option = "--classifier"
+    preprocessing = "Pillow bilinear to the classifier's input size; its own mean and std; logits"
+
+    @functools.cached_property
+    def _network(self) -> Any:
+        import timm
+
+        with self._loading():
+            return _ready(timm.create_model(self._prefixed_source, pretrained=True))
+
+    def _see(self, pictures: Pictures) -> Tensor:
+        config = self._network.pretrained_cfg
+        pixels = _unit_pixels(pictures, config["input_size"][-1], Image.Resampling.BILINEAR)
+        return self._network((pixels - _channels(config["mean"])) / _channels(config["std"]))
+
+
+class DinoJudge(PretrainedJudge):
+    option = "--dino"
+    preprocessing = "Pillow bicubic to 224x224; ImageNet mean and std; the class token"
+
+    @functools.cached_property
+    def _network(self) -> Any:
+        import transformers
+
+        transformers.logging.disable_progress_bar()
+        with self._loading():
+            return _ready(transformers.Dinov2Model.from_pretrained(self.source, use_safetensors=True))
+
+    def _see(self, pictures: Pictures) -> Tensor:
+        pixels = _unit_pixels(pictures, 224, Image.Resampling.BICUBIC)
+        return self._network(
+            (pixels - _channels(IMAGENET_MEAN)) / _channels(IMAGENET_DEVIATION)
+        ).pooler_output
+
+
+class ClipJudge(PretrainedJudge):
+    option = "--clip"
+    filename = "open_clip_model.safetensors"
+    preprocessing = "CLIP's own: bicubic, centre crop, its mean and std; the caption as it is"
+    reads_captions = True
+
+    @functools.cached_property
+    def _parts(self) -> tuple[Any, Any, Any]:
+        import open_clip
+
+        with self._loading():
+            network, transform = open_clip.create_model_from_pretrained(self._prefixed_source)
+            return _ready(network), transform, open_clip.get_tokenizer(self._prefixed_source)
+
+    def _see(self, pictures: Pictures) -> Tensor:
+        network, transform, _ = self._parts
+        return network.encode_image(
+            torch.stack([transform(picture) for picture in pictures]).to(best_device())
+        )
+
+    def _read(self, captions: Sequence[str]) -> Tensor:
+        network, _, tokenize = self._parts
+        tokens = tokenize(list(captions)).to(best_device())
+        # No token sees a later one, so the padding, which is most of the work, can be cut off.
+        length = int(tokens.argmax(1).max()) + 1
+        cut = {
+            "positional_embedding": network.positional_embedding[:length],
+            "attn_mask": network.attn_mask[:length, :length],
+        }
+        return torch.func.functional_call(network, cut, (None, tokens[:, :length]))[1]
+
+
+class EncoderJudge(Judge):
+    """A pair of DAMSM encoders, from a folder or as they are in memory."""
+
+    preprocessing = "Pillow bilinear to the encoder's size; -1 to 1; image and sentence vectors"
+    reads_captions = True
+
+    def __init__(self, card: EncodersCard, encoders: Encoders) -> None:
+        self.card, self.encoders = card, encoders
+        self._vocabulary = Vocabulary(card.vocabulary)
+
+    @classmethod
+    def load(cls, location: str) -> "EncoderJudge":
+        return cls(*read_encoders(location))
+
+    @functools.cached_property
+    def protocol(self) -> dict[str, str]:
+        hashes = {f"{name}_sha256": fingerprint(part) for name, part in self.encoders.named_children()}
+        return {"weights": "DAMSM encoders", **hashes, "preprocessing": self.preprocessing}
+
+    @torch.no_grad()
+    def pooled_and_vector(self, pictures: Pictures) -> tuple[Tensor, Tensor]:
+        """The backbone's own features, and their projection to the space of sentences."""
+        encoder = _ready(self.encoders.image_encoder)
+        images = 2 * _unit_pixels(pictures, self.card.networks.image_size, Image.Resampling.BILINEAR) - 1
+        pooled = encoder.backbone.vector(encoder.backbone.regions(images))
+        return pooled.cpu(), encoder.to_vector(pooled).cpu()
+
+    def _see(self, pictures: Pictures) -> Tensor:
+        return self.pooled_and_vector(pictures)[1]
+
+    def _read(self, captions: Sequence[str]) -> Tensor:
+        tokens = [torch.tensor(self._vocabulary.encode(caption) or [PADDING]) for caption in captions]
+        encoder = self.encoders.text_encoder.to(best_device())
+        return encoder(pad_sequence(tokens, batch_first=True).to(best_device())).sentence
+
+
+class PixelJudge(Judge):
+    preprocessing = f"Pillow bilinear to {THUMBNAIL}x{THUMBNAIL}; 0 to 1"
+
+    def _see(self, pictures: Pictures) -> Tensor:
+        size = (THUMBNAIL, THUMBNAIL)
+        return torch.from_numpy(
+            np.array([picture.resize(size, Image.Resampling.BILINEAR) for picture in pictures])
+        )
+
+
+class ColourJudge(Judge):
+    """For a drawn bird: the numbers of its three colours, or -1 without a bird, and then its box."""
+
+    preprocessing = "the colour checker"
+
+    def _see(self, pictures: Pictures) -> Tensor:
+        numbers = {name: number for number, name in enumerate(PALETTE)}
+        return torch.tensor(
+            [
+                [*(numbers.get(name, -1) for name in read_colours(picture) or [""] * 3), *read_box(picture)]
+                for picture in pictures
+            ]
+        )

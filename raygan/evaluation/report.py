@@ -1,0 +1,95 @@
+"""`raygan compare`: one self-contained HTML page about some models."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from raygan.evaluation.figures import chart, embedded, look_inside
+from raygan.evaluation.scorecard import Scorecard, tabulate
+from raygan.evaluation.subjects import Candidate, Data, Task
+from raygan.inference.orders import Order
+
+SHOWN_TRIALS = 8
+LOOKED_INSIDE = 2
+MOST_POINTS = 400
+PAGES = jinja2.Environment(
+    loader=jinja2.PackageLoader("raygan", "pages"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+PAGES.filters["embedded"] = embedded
+
+
+class Entry(NamedTuple):
+    candidate: Candidate
+    scorecard: Scorecard
+    metrics: Sequence[Mapping[str, Any]]  # The lines of its run's metrics.jsonl, if it has a run.
+
+
+def render(entries: Mapping[str, Entry], data: Data, title: str) -> str:
+    tables, notes = tabulate({name: entry.scorecard for name, entry in entries.items()})
+    return PAGES.get_template("comparison.html").render(
+        title=title,
+        data=data,
+        cards={name: entry.scorecard for name, entry in entries.items()},
+        tables=tables,
+        notes=notes,
+        left_out=dict.fromkeys(why for entry in entries.values() for why in entry.scorecard.left_out),
+        charts=_charts(entries),
+        galleries={task: gallery for task in ("text", "edit") if (gallery := _gallery(entries, data, task))},
+        insides={name: _insides(entry.candidate, data) for name, entry in entries.items()},
+    )
+
+
+def _charts(entries: Mapping[str, Entry]) -> dict[str, str]:
+    """Against the time of all phases so far. Each side's loss terms are summed."""
+    points: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
+    for name, entry in entries.items():
+        for line in (line for line in entry.metrics if line["phase"] != "matching"):
+            values: dict[str, float] = defaultdict(float)
+            for key, value in line.items():
+                if key.startswith("validation/"):
+                    values[key.replace("/", " ")] = value
+                elif key.startswith("loss/"):
+                    values["discriminators' loss" if "discriminator" in key else "generator's loss"] += value
+            for key, value in values.items():
+                points[key][name].append((line["seconds"] / 60, value))
+    charts = {}
+    for key in sorted(points, key=lambda key: (key != "validation score", "validation" not in key)):
+        series = {
+            name: tuple(zip(*own[:: -(-len(own) // MOST_POINTS)], strict=True))
+            for name, own in points[key].items()
+        }
+        marker = "." if key.startswith("validation") else None
+        charts[key] = chart(series, "minutes of training", list(entries), marker=marker, linewidth=1.2)  # type: ignore[arg-type]
+    return charts
+
+
+def _gallery(entries: Mapping[str, Entry], data: Data, task: Task) -> dict[str, Any] | None:
+    trials, numbers = data.trials, range(min(SHOWN_TRIALS, data.trials.photos))
+    columns: dict[str, list[Image.Image]] = {
+        name: entry.candidate.pictures(data, task, data.seed, numbers)
+        for name, entry in entries.items()
+        if (entry.candidate.model.can_edit if task == "edit" else entry.candidate.model.can_generate)
+    }
+    captions = data.edit_captions(numbers) if task == "edit" else data.own_captions(numbers)
+    photos = [trials.photo(trial) for trial in numbers]
+    rows = zip(captions, photos, zip(*columns.values(), strict=True), strict=True)
+    return {"names": list(columns), "rows": list(rows)} if columns else None
+
+
+def _insides(candidate: Candidate, data: Data) -> list[dict[str, Any]]:
+    model, insides = candidate.model, []
+    for trial in range(LOOKED_INSIDE):
+        caption, (photo, box) = data.trials.caption(trial), data.trials.crop(trial, model.image_size)
+        if tokens := model.vocabulary.encode(caption):
+            order = Order(tokens, data.seed + trial, box, None if model.can_generate else np.asarray(photo))
+            stages, words = look_inside(model, order)
+            insides.append({"caption": caption, "stages": stages, "words": words})
+    return insides

@@ -1,0 +1,99 @@
+"""Checking what a user asks a model to draw. It needs the model's card, and none of its weights."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raygan.data.records import Box
+from raygan.data.vocabulary import Vocabulary, split_words
+from raygan.errors import RayganError
+from raygan.settings import MAX_SEED
+
+MAX_CAPTION_CHARACTERS = 2000
+# About where the papers' crop leaves a bird.
+USUAL_BOX = (0.1, 0.18, 0.8, 0.66)
+SMALLEST_BOX_SIDE = 0.05
+
+
+class Order(NamedTuple):
+    """All that one picture depends on, besides the model."""
+
+    tokens: list[int]
+    seed: int
+    box: Box = USUAL_BOX
+    photo: NDArray[np.uint8] | None = None  # [size, size, 3]
+
+
+class OrderTaker:
+    """Knows what one model can do, and which words it knows."""
+
+    def __init__(
+        self,
+        recipe: str,
+        words: Sequence[str],
+        image_size: int,
+        *,
+        generates: bool,
+        edits: bool,
+        takes_box: bool,
+    ) -> None:
+        self.recipe, self.vocabulary, self.image_size = recipe, Vocabulary(words), image_size
+        self.can_generate, self.can_edit, self.takes_box = generates, edits, takes_box
+
+    def tokens(self, caption: str) -> list[int]:
+        if len(caption) > MAX_CAPTION_CHARACTERS:
+            raise RayganError(
+                f"A caption has {len(caption):,} characters; the limit is {MAX_CAPTION_CHARACTERS:,}."
+            )
+        if not split_words(caption):
+            raise RayganError(f"The caption {caption!r} is empty. Describe the picture in words.")
+        tokens = self.vocabulary.encode(caption)
+        if not tokens:
+            raise RayganError(
+                f"The model knows no word of {caption!r}. Use the words that its model.json lists."
+            )
+        return tokens
+
+    def generation(self, caption: str, seed: int, box: Sequence[float] | None = None) -> Order:
+        if not self.can_generate:
+            raise RayganError(
+                f"This {self.recipe} model needs a photo: it edits, and cannot draw from a caption alone."
+            )
+        return Order(self.tokens(caption), _checked_seed(seed), self._checked_box(box))
+
+    def edit(self, caption: str, seed: int) -> Order:
+        """It still lacks its photo."""
+        self.require_editor()
+        return Order(self.tokens(caption), _checked_seed(seed))
+
+    def require_editor(self) -> None:
+        if not self.can_edit:
+            raise RayganError(
+                f"This {self.recipe} model cannot edit, because it sees no photo. "
+                "Train dm-manigan or text-edit."
+            )
+
+    def _checked_box(self, box: Sequence[float] | None) -> Box:
+        if box is None:
+            return USUAL_BOX
+        if not self.takes_box:
+            raise RayganError(f"This {self.recipe} model takes no box. Train gawwn.")
+        if len(box) == 4:
+            left, top, width, height = box
+            if all(
+                start >= 0 and SMALLEST_BOX_SIDE <= extent <= 1.001 - start
+                for start, extent in ((left, width), (top, height))
+            ):
+                return left, top, width, height
+        raise RayganError(
+            f"The box {tuple(box)} does not fit. Give left, top, width and height as shares of the picture, "
+            f"each side at least {SMALLEST_BOX_SIDE}."
+        )
+
+
+def _checked_seed(seed: int) -> int:
+    if not 0 <= seed <= MAX_SEED:
+        raise RayganError(f"The seed is {seed}; it must be from 0 to {MAX_SEED}.")
+    return seed

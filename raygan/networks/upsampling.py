@@ -1,0 +1,72 @@
+"""The ways to double a feature map's size. Each is built from its input and output channels."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from raygan.parts import Registry
+
+UPSAMPLERS: Registry[Callable[[int, int], nn.Module]] = Registry("upsampling")
+
+
+class UpsamplingConv(nn.Conv2d):
+    """Nearest ×2 upsampling and then a 3×3 conv, in 2.25 times less arithmetic.
+
+    Neighbouring taps of the kernel see the same source pixel, so the pair is a stride-2 transposed
+    conv whose 4×4 kernel holds their sums.
+    """
+
+    # On smaller inputs, which are also the widest, summing the kernel costs more than it saves.
+    SMALLEST_FUSED = 16
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = False) -> None:
+        super().__init__(inputs, outputs, 3, padding=1, bias=bias)
+
+    def forward(self, features: Tensor) -> Tensor:
+        if features.shape[-1] < self.SMALLEST_FUSED:
+            return super().forward(F.interpolate(features, scale_factor=2))
+        padded = F.pad(self.weight, (1, 1, 1, 1))
+        rows = padded[:, :, :-1] + padded[:, :, 1:]
+        kernel = (rows[..., :-1] + rows[..., 1:]).flip(2, 3).transpose(0, 1)
+        return F.conv_transpose2d(features, kernel, self.bias, stride=2, padding=1)
+
+
+class ContentAwareConv(nn.Conv2d):
+    """Content-aware upsampling (CARAFE; equations 1 to 3 of ECAGAN) and then a 3×3 conv."""
+
+    WINDOW = 5
+    COMPRESSED = 64
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 3, padding=1, bias=False)
+        compressed = min(self.COMPRESSED, inputs)
+        self.compress = nn.Conv2d(inputs, compressed, 1)
+        self.predict = nn.Conv2d(compressed, 4 * self.WINDOW**2, 3, padding=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(self.upsample(features))
+
+    def upsample(self, features: Tensor) -> Tensor:
+        """Each output row is a banded matrix times five source rows, so no 25-fold copy is made."""
+        (batch, channels, height, width), window = features.shape, self.WINDOW
+        logits = self.predict(self.compress(features)).permute(0, 2, 3, 1)
+        kernels = logits.unflatten(3, (window**2, 4)).softmax(3)
+        # [batch, row, output row's half, output column's half, window's row, column, window's column]
+        kernels = kernels.reshape(batch, height, width, window, window, 2, 2).permute(0, 1, 5, 6, 3, 2, 4)
+        # Padded rows that are cut again one shorter each start a column further right.
+        bands = F.pad(kernels, (0, width)).flatten(5)[..., :-width].unflatten(5, (width, -1))
+        bands = bands.permute(0, 1, 2, 5, 3, 4, 6).reshape(batch, height, 4 * width, -1)
+        padded = F.pad(features.permute(0, 2, 3, 1), (0, 0, *[window // 2] * 4))
+        rows = torch.cat([padded[:, offset : offset + height] for offset in range(window)], dim=2)
+        return (bands @ rows).view(batch, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
+
+
+def transposed_conv(inputs: int, outputs: int) -> nn.Module:
+    return nn.ConvTranspose2d(inputs, outputs, 4, stride=2, padding=1, bias=False)
+
+
+UPSAMPLERS.register("nearest")(UpsamplingConv)
+UPSAMPLERS.register("content-aware")(ContentAwareConv)
+UPSAMPLERS.register("transposed")(transposed_conv)

@@ -1,0 +1,4 @@
+title: GAN-CLS, with a convolutional and a capsule discriminator
+rows:
+  convolutional: {recipe: gan-cls}
+  capsule: {recipe: gan-cls-capsule}

@@ -1,0 +1,24 @@
+description: controlgan with ACM on every stage and DCM; generates and edits (Li and others, 2020)
+extends: controlgan
+
+model:
+  generator: {norm: instance}
+  acm: true
+  acm_on_every_stage: true
+  corrector: dcm
+loss: {pixel: 20, swapped_pull: 0.25}
+synthesis: {photo_dropout: 0.5, swapped_captions: 0.375}
+correction: {photo_dropout: 0.25, swapped_captions: 0.625}
+
+at_paper_size:
+  model: {corrector_width: 96}
+  synthesis: {batch_size: 32}
+  correction: {epochs: 100}
+
+at_tiny_size:
+  synthesis: {images: 24000}
+
+under_paper_protocol:
+  loss: {pixel: 0, copy_penalty: 1}
+  synthesis: {photo_dropout: 0, swapped_captions: 0}
+  correction: {photo_dropout: 0, swapped_captions: 0}

@@ -1,0 +1,18 @@
+description: Edits a 64 px photo toward a caption with an encoder and a decoder (Dong and others, 2017)
+extends: gan-cls
+
+model:
+  generator: {kind: editor, noise: 0, conditioning: augmented, upsampling: nearest}
+synthesis: {swapped_captions: 1}
+
+at_paper_size:
+  model:
+    generator: {residual_blocks: 4}
+  loss: {kl: 1}
+  synthesis: {decay: 0.5, decay_every_epochs: 100}
+
+at_tiny_size:
+  model:
+    generator: {width: 8, residual_blocks: 2}
+  loss: {kl: 0.05}
+  synthesis: {images: 40000}

@@ -1,0 +1,16 @@
+description: Three jointly trained stages that see the sentence only (Zhang and others, 2018)
+extends: attngan
+
+model:
+  encoders: {rescaled_sentences: true}
+  generator: {reader: sentence}
+matching: {damsm: 0, ranking: 1}
+loss: {damsm: 0}
+
+at_paper_size:
+  model:
+    generator: {condition: 128}
+  loss: {kl: 2}
+
+at_tiny_size:
+  matching: {margin: 0.8}

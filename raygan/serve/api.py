@@ -1,0 +1,164 @@
+"""The OpenAI images API and the page for people. It knows nothing of Ray."""
+
+import asyncio
+import base64
+import json
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from typing import Annotated, Any, Literal, NamedTuple
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import HTMLResponse
+from pydantic import BaseModel, Field
+from starlette.datastructures import FormData, UploadFile
+
+from raygan.data import photos
+from raygan.errors import RayganError
+from raygan.inference.orders import MAX_CAPTION_CHARACTERS, Order, OrderTaker
+from raygan.serve.refusals import Refusal, answer_errors, check_key, limited
+from raygan.settings import MAX_SEED
+
+MAX_COUNT = 16
+MAX_JSON_BYTES = 64 * 2**10
+MAX_UPLOAD_BYTES = 50 * 2**20
+MAX_EDITED_PIXELS = photos.MAX_PIXELS  # In all of a request's edits together.
+OPENAI_SIZES = (256, 512, 1024)
+_PAGE_POLICY = (
+    "default-src 'none'; connect-src 'self'; img-src blob: data:; "
+    "style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+)
+
+
+class Service(NamedTuple):
+    name: str
+    orders: OrderTaker
+    paint: Callable[..., Awaitable[Any]]
+
+
+class Fields(BaseModel):
+    """The API's other fields, such as `model` and `quality`, choose nothing here and are ignored."""
+
+    prompt: str
+    n: Annotated[int, Field(ge=1, le=MAX_COUNT)] | None = None
+    seed: Annotated[int, Field(ge=0, le=MAX_SEED)] | None = None
+    size: str | None = None
+    box: tuple[float, float, float, float] | None = None
+    response_format: Literal["b64_json"] | None = None
+    output_format: Literal["png", "jpeg", "webp"] | None = None
+    stream: Literal[False, "false"] | None = None
+
+    @property
+    def image_format(self) -> str:
+        return (self.output_format or "png").upper()
+
+    def orders(self, first: Callable[[str, int], Order]) -> list[Order]:
+        order = first(self.prompt, secrets.randbelow(2**31) if self.seed is None else self.seed)
+        return [order._replace(seed=order.seed + copy) for copy in range(self.n or 1)]
+
+    def chosen_size(self, offered: list[tuple[int, int]]) -> tuple[int, int]:
+        by_name = {f"{width}x{height}": (width, height) for width, height in offered}
+        if self.size not in (None, "auto", *by_name):
+            raise Refusal(400, f"size: it must be auto or {' or '.join(by_name)}.", "size")
+        return by_name.get(self.size or "auto", offered[0])
+
+
+def build_api(generator: Service, editor: Service, key_digest: bytes | None) -> FastAPI:
+    # The generated documentation pages would load scripts from elsewhere.
+    api, started = FastAPI(openapi_url=None), int(time.time())
+    page = files("raygan").joinpath("pages/studio.html").read_text("utf-8")
+    answer_errors(api)
+
+    @api.get("/")
+    async def studio() -> HTMLResponse:
+        return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY})
+
+    @api.get("/v1/models")
+    async def models(request: Request) -> dict[str, Any]:
+        check_key(request.headers, key_digest)
+        same = editor.orders is generator.orders or editor.name == generator.name
+        roles = [(generator, True, same), *([] if same else [(editor, False, True)])]
+        listed = [
+            {"id": service.name, "object": "model", "created": started, "owned_by": "raygan"}
+            | {
+                "recipe": service.orders.recipe,
+                "size": service.orders.image_size,
+                "takes_box": service.orders.takes_box,
+            }
+            | {
+                "generates": generates and service.orders.can_generate,
+                "edits": edits and editor.orders.can_edit,
+            }
+            for service, generates, edits in roles
+        ]
+        limits = {"prompt": MAX_CAPTION_CHARACTERS, "n": MAX_COUNT, "upload_bytes": MAX_UPLOAD_BYTES}
+        return {"object": "list", "data": listed, "limits": limits}
+
+    @api.post("/v1/images/generations")
+    async def generations(request: Request) -> Response:
+        check_key(request.headers, key_digest)
+        fields = Fields.model_validate_json(await limited(request, MAX_JSON_BYTES).body())
+        orders = fields.orders(lambda prompt, seed: generator.orders.generation(prompt, seed, fields.box))
+        size = fields.chosen_size([(side, side) for side in (generator.orders.image_size, *OPENAI_SIZES)])
+        pictures = await generator.paint(orders, size[0], fields.image_format)
+        return await _reply(generator, fields, orders, pictures, size)
+
+    @api.post("/v1/images/edits")
+    async def edits(request: Request) -> Response:
+        check_key(request.headers, key_digest)
+        editor.orders.require_editor()
+        async with limited(request, MAX_UPLOAD_BYTES).form(max_files=4, max_fields=32) as form:
+            upload = _only_upload(form)
+            fields = Fields.model_validate(
+                {name: value for name, value in form.items() if value != ""} | {"prompt": form.get("prompt")}
+            )
+            orders, content = fields.orders(editor.orders.edit), await upload.read()
+        size = fields.chosen_size([await asyncio.to_thread(_checked_size, content, fields)])
+        pictures = await editor.paint(orders, content, fields.image_format)
+        if isinstance(pictures, RayganError):
+            raise Refusal(400, str(pictures), "image")
+        return await _reply(editor, fields, orders, pictures, size)
+
+    return api
+
+
+def _only_upload(form: FormData) -> UploadFile:
+    if "mask" in form:
+        raise Refusal(400, "mask: this server's models edit the whole photo, and take no mask.", "mask")
+    match [*form.getlist("image"), *form.getlist("image[]")]:
+        case [UploadFile() as upload]:
+            return upload
+    raise Refusal(400, "image: send exactly one file, as multipart/form-data.", "image")
+
+
+def _checked_size(content: bytes, fields: Fields) -> tuple[int, int]:
+    """From the header alone."""
+    try:
+        width, height = photos.upright_size(content)
+    except RayganError as error:
+        raise Refusal(400, f"The photo is {error}.", "image") from error
+    if width * height * (fields.n or 1) > MAX_EDITED_PIXELS:
+        raise Refusal(
+            400, f"n: the edits together would be over the limit of {MAX_EDITED_PIXELS:,} pixels.", "n"
+        )
+    photos.check_writable((width, height), fields.image_format)
+    return width, height
+
+
+async def _reply(
+    service: Service, fields: Fields, orders: list[Order], pictures: list[bytes], size: tuple[int, int]
+) -> Response:
+    def as_json() -> str:
+        data = [
+            {"b64_json": base64.b64encode(picture).decode(), "seed": order.seed}
+            for picture, order in zip(pictures, orders, strict=True)
+        ]
+        facts = {"output_format": fields.image_format.lower(), "size": f"{size[0]}x{size[1]}"}
+        unknown = service.orders.vocabulary.unknown(fields.prompt)
+        return json.dumps({"created": int(time.time()), "data": data, **facts, "unknown_words": unknown})
+
+    is_large = sum(map(len, pictures)) > 2**20
+    return Response(
+        await asyncio.to_thread(as_json) if is_large else as_json(), media_type="application/json"
+    )

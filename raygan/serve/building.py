@@ -1,0 +1,88 @@
+"""From the arguments to the bound deployments. Every refusal comes before any replica starts."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import ray
+import torch
+from ray import serve
+from ray.serve.config import BackpressureConfig
+
+from raygan.cluster.placement import live_capacity
+from raygan.files import locate
+from raygan.inference.model import Model
+from raygan.inference.model_folder import find_model
+from raygan.parts import parts_environment
+from raygan.serve.ingress import Ingress
+from raygan.serve.options import Options
+from raygan.serve.painters import MOST_REQUESTS_IN_A_BATCH, Editor, Generator
+from raygan.serve.refusals import RETRY_SECONDS
+from raygan.training.environment import allocator_environment
+
+MOST_THREADS = 8
+_COMMON: dict[str, Any] = {
+    "backpressure_config": BackpressureConfig(status_code=429, retry_after_s=RETRY_SECONDS),
+    "logging_config": {"enable_access_log": False},
+    "health_check_period_s": 1,  # A dead replica is replaced once a check has failed.
+    "graceful_shutdown_wait_loop_s": 0.2,
+}
+
+
+def build(arguments: Mapping[str, Any]) -> serve.Application:
+    options = Options.parse(arguments)
+    key, location = options.key_digest(), options.chosen_model()
+    generating = Model.load(location, "cpu").orders
+    editing = Model.load(options.editor, "cpu").orders if options.editor else generating
+    if options.editor:
+        editing.require_editor()
+    painter = _painter_options(options)
+    generator = editor = None
+    if generating.can_generate:
+        deployment = serve.deployment(Generator).options(
+            max_ongoing_requests=2 * MOST_REQUESTS_IN_A_BATCH, **painter
+        )
+        generator = deployment.bind(str(find_model(location)))
+    if editing.can_edit:
+        # Each edit in progress holds a decoded photo.
+        deployment = serve.deployment(Editor).options(
+            max_ongoing_requests=MOST_REQUESTS_IN_A_BATCH, **painter
+        )
+        editor = deployment.bind(str(find_model(options.editor or location)))
+    # Room for both queues, so that one full queue does not hold up the other's requests.
+    room = 2 * options.queue + 3 * MOST_REQUESTS_IN_A_BATCH * painter["autoscaling_config"]["max_replicas"]
+    ingress = serve.deployment(Ingress).options(
+        max_ongoing_requests=room,
+        max_queued_requests=options.queue,
+        ray_actor_options={"num_cpus": 0},
+        **_COMMON,
+    )
+    names = [locate(model).name for model in (location, options.editor or location)]
+    return ingress.bind((names[0], generating, generator), (names[1], editing, editor), key)
+
+
+def _painter_options(options: Options) -> dict[str, Any]:
+    """The generator and the editor share a GPU, or the cores, so each reserves half of what it uses."""
+    gpus = live_capacity().gpus if ray.is_initialized() else torch.cuda.device_count()
+    cores = torch.get_num_threads() if not ray.is_initialized() else live_capacity().most_cores
+    share = (0.5 if gpus else 0) if options.gpus is None else options.gpus
+    threads = options.threads or max(1, min(cores, 2 if share else MOST_THREADS))
+    most = options.max_replicas or max(gpus if share else cores // threads, 1)
+    environment = allocator_environment() | parts_environment() | {"OMP_NUM_THREADS": str(threads)}
+    # Threads that spin while they wait would take the cores from the other deployment and the ingress.
+    environment["GOMP_SPINCOUNT"] = os.environ.get("GOMP_SPINCOUNT", "10000")
+    if not share:
+        environment["CUDA_VISIBLE_DEVICES"] = ""
+    return _COMMON | {
+        "max_queued_requests": options.queue,
+        "ray_actor_options": {
+            "num_cpus": threads / 2,
+            "num_gpus": share,
+            "runtime_env": {"env_vars": environment},
+        },
+        "autoscaling_config": {
+            "min_replicas": options.min_replicas,
+            "max_replicas": max(most, options.min_replicas),
+            "target_ongoing_requests": MOST_REQUESTS_IN_A_BATCH / 2,
+        },
+    }

@@ -1,0 +1,48 @@
+"""The ingress deployment: the HTTP API, in front of the painters' handles."""
+
+import asyncio
+import functools
+from typing import Any
+
+from fastapi import FastAPI
+from ray import serve
+from ray.exceptions import RayActorError
+from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
+from ray.serve.handle import DeploymentHandle
+
+from raygan.inference.orders import OrderTaker
+from raygan.serve.api import Service, build_api
+from raygan.serve.refusals import Refusal
+
+TIMEOUT_SECONDS = 120
+_RETRY_PAUSE_SECONDS = 0.2
+Bound = tuple[str, OrderTaker, DeploymentHandle[Any] | None]
+
+
+async def _call(handle: DeploymentHandle[Any] | None, *arguments: Any) -> Any:
+    """Drawing has no side effects, so a request whose replica died is simply sent again."""
+    assert handle is not None, "the order taker refuses what there is no painter for"
+    try:
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            while True:
+                try:
+                    return await handle.remote(*arguments)
+                except RayActorError:
+                    await asyncio.sleep(_RETRY_PAUSE_SECONDS)
+    except BackPressureError:
+        raise Refusal(429, "The server is busy. Try again shortly.", code="rate_limit_exceeded") from None
+    except (TimeoutError, DeploymentUnavailableError):
+        raise Refusal(503, "No replica answered in time. Try again shortly.", code="unavailable") from None
+
+
+@serve.ingress()
+class Ingress:
+    def __init__(self, generating: Bound, editing: Bound, key_digest: bytes | None) -> None:
+        self._services = [
+            Service(name, orders, functools.partial(_call, handle))
+            for name, orders, handle in (generating, editing)
+        ]
+        self._key_digest = key_digest
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return build_api(self._services[0], self._services[1], self._key_digest)

@@ -1,0 +1,89 @@
+"""The generator and editor deployments: a warm model, and batches across requests."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from ray import serve
+
+from raygan.data import photos
+from raygan.errors import RayganError
+from raygan.inference.editing import Canvas
+from raygan.inference.model import Model
+from raygan.inference.orders import Order
+
+MOST_REQUESTS_IN_A_BATCH = 8
+_PHOTO_THREADS = 2
+Drawn = list[NDArray[np.uint8]]
+
+
+class Painter:
+    def __init__(self, folder: str, *, with_photo: bool) -> None:
+        self._model = model = Model.load(folder)
+        # Torch keeps a pool of threads and a cache of plans for each thread that calls it.
+        self._drawing, self._photo_work = ThreadPoolExecutor(1), ThreadPoolExecutor(_PHOTO_THREADS)
+        blank = np.zeros((model.image_size, model.image_size, 3), np.uint8)
+        order = Order([1], 0, photo=blank if with_photo else None)
+        # A replica is healthy only once this returns.
+        for power in range(min(model.batch_size, 4 * MOST_REQUESTS_IN_A_BATCH).bit_length()):
+            self._drawing.submit(self._draw_together, [[order] * 2**power]).result()
+
+    def _draw_together(self, requests: list[list[Order]]) -> list[Drawn]:
+        pixels = self._model.draw(order for orders in requests for order in orders)
+        return [[next(pixels) for _ in orders] for orders in requests]
+
+    def _draw_each(self, requests: list[list[Order]]) -> list[Drawn | Exception]:
+        try:
+            return [*self._draw_together(requests)]
+        except Exception as error:  # Whatever it was, it is to fail only the request that caused it.
+            return [error] if len(requests) == 1 else [self._draw_each([orders])[0] for orders in requests]
+
+    # A lone request never waits for company. Batches form from those that arrive during the one before.
+    @serve.batch(max_batch_size=MOST_REQUESTS_IN_A_BATCH, batch_wait_timeout_s=0)
+    async def _draw_batch(self, requests: list[list[Order]]) -> list[Drawn | Exception]:
+        return await asyncio.wrap_future(self._drawing.submit(self._draw_each, requests))
+
+    async def _draw(self, orders: list[Order]) -> Drawn:
+        drawn = await self._draw_batch(orders)
+        if isinstance(drawn, Exception):
+            raise RuntimeError(str(drawn)) from drawn  # Not the caller's mistake, whatever its type.
+        return drawn
+
+
+class Generator(Painter):
+    def __init__(self, folder: str) -> None:
+        super().__init__(folder, with_photo=False)
+
+    async def __call__(self, orders: list[Order], size: int, image_format: str) -> list[bytes]:
+        def encode(drawn: Drawn) -> list[bytes]:
+            pictures = (
+                Image.fromarray(pixels).resize((size, size), Image.Resampling.LANCZOS) for pixels in drawn
+            )
+            return [photos.encode_as(picture, image_format) for picture in pictures]
+
+        return await asyncio.wrap_future(self._photo_work.submit(encode, await self._draw(orders)))
+
+
+class Editor(Painter):
+    def __init__(self, folder: str) -> None:
+        super().__init__(folder, with_photo=True)
+
+    async def __call__(
+        self, orders: list[Order], content: bytes, image_format: str
+    ) -> list[bytes] | RayganError:
+        """A damaged photo is returned as an error, since Ray would log one that is raised as a crash."""
+
+        def decode() -> Canvas:
+            return Canvas(photos.upright(photos.open_photo(content)), self._model.image_size)
+
+        def encode(drawn: Drawn) -> list[bytes]:
+            return [photos.encode_as(canvas.with_edit(pixels), image_format) for pixels in drawn]
+
+        try:
+            canvas = await asyncio.wrap_future(self._photo_work.submit(decode))
+        except RayganError as error:
+            return RayganError(f"The photo is {error}.")
+        drawn = await self._draw([order._replace(photo=canvas.square) for order in orders])
+        return await asyncio.wrap_future(self._photo_work.submit(encode, drawn))

@@ -1,0 +1,52 @@
+"""`raygan serve`: the application on a Ray that lasts as long as the command."""
+
+import ipaddress
+import signal
+import socket
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from raygan.cluster.connection import connected, has_cluster
+from raygan.errors import RayganError
+from raygan.inference.model import Model
+from raygan.serve.options import KEY_VARIABLE, Options
+
+
+def serve_until_stopped(
+    arguments: Mapping[str, Any], host: str, port: int, say: Callable[[str], object]
+) -> None:
+    if has_cluster():
+        raise RayganError(
+            "RAY_ADDRESS names a cluster. Deploy there with `serve deploy serve.yaml`, or unset it."
+        )
+    options = Options.parse(arguments)
+    if options.key_digest() is None and not _is_loopback(host):
+        raise RayganError(f"Other machines can reach {host}, so a key is required. Set {KEY_VARIABLE}.")
+    Model.load(options.chosen_model(), "cpu")
+    if options.editor:
+        Model.load(options.editor, "cpu").orders.require_editor()
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise RayganError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port."
+        ) from error
+    with connected():
+        from ray import serve
+
+        from raygan.serve import app
+
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        quiet = {"log_level": "ERROR", "enable_access_log": False}
+        serve.start(http_options={"host": host, "port": port}, logging_config=quiet)
+        serve.run(app(arguments), logging_config=quiet)
+        say(f"Serving {options.chosen_model()} at http://{host}:{port}/ until Ctrl-C.")
+        while True:
+            signal.pause()
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
