@@ -39,7 +39,7 @@ class EncoderSettings(Section):
     embedding: PositiveInt
     dropout: BelowOne
     features: Annotated[int, Field(gt=0, multiple_of=2)]
-    rescaled_sentences: bool = False
+    sentence_scale: PositiveFloat | None = None
     backbones: Literal["pretrained", "small"]
     small_width: PositiveInt
     image_size: Annotated[int, Field(ge=16, le=384)]

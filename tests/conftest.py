@@ -2,6 +2,9 @@ import itertools
 import os
 from pathlib import Path
 
+# Two test processes share the cores, and threads that wait for each other would spin. Before torch loads.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -13,8 +16,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-# No test may join a cluster of the user's.
-os.environ.pop("RAY_ADDRESS", None)
+# No test may join a cluster of the user's, or read their other settings.
+for name in ("RAY_ADDRESS", "RAYGAN_MODEL", "RAYGAN_API_KEY", "RAYGAN_PARTS"):
+    os.environ.pop(name, None)
 
 
 def pytest_configure(config):
@@ -26,6 +30,11 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device and `pytest -m gpu`")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["RAYGAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(autouse=True)
@@ -54,3 +63,27 @@ def finished_run(store, tmp_path_factory):
     from tests.training import train_here  # Imports DeepSpeed, which must wait for pytest_configure.
 
     return train_here(store, tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture(scope="session")
+def split_store(tmp_path_factory):
+    """The same forty birds, and sixty-four for testing."""
+    records = list(drawn.read(1))
+    return prepare([*records[:440:11], *records[448:]], tmp_path_factory.mktemp("split_store"))
+
+
+@pytest.fixture
+def run_command(capsys, monkeypatch, tmp_path):
+    """Runs `raygan` in this process and in an empty folder, and fails if it starts Ray."""
+    from raygan.cli import main
+    from raygan.cluster import connection
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(connection, "_start_embedded", lambda _: pytest.fail("Ray was started"))
+
+    def run(*words):
+        with pytest.raises(SystemExit) as stop:
+            main([str(word) for word in words])
+        return stop.value.code, *capsys.readouterr()
+
+    return run

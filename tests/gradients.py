@@ -1,4 +1,19 @@
 import torch
+from hypothesis import strategies as st
+
+from raygan.networks.text_encoder import Text
+
+LENGTHS = st.lists(st.integers(1, 6), min_size=1, max_size=4)
+
+
+def random(*shape):
+    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
+
+
+def random_text(lengths):
+    return Text(
+        random(len(lengths), 6, 5), random(len(lengths), 5), torch.arange(6) < torch.tensor(lengths)[:, None]
+    )
 
 
 def assert_same(fast, plain, *leaves, **tolerance):

@@ -5,8 +5,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from raygan.data.batches import MicroBatches
+from raygan.data.crops import RandomCrop
 from raygan.data.prepare import prepare
 from raygan.data.records import Record
 from raygan.data.subsets import training_and_validation, whole
@@ -15,7 +17,7 @@ from raygan.recipes import resolve
 from tests.pictures import noise_picture, saved
 
 
-def series(store, seed=0, batch_size=4, words=18, image_size=16):
+def series(store, seed=0, batch_size=4, words=18, image_size=16, second_captions=False):
     subset = whole(store.split("train"))
     vocabulary = Vocabulary.from_captions(subset.captions())
     return MicroBatches(
@@ -26,6 +28,7 @@ def series(store, seed=0, batch_size=4, words=18, image_size=16):
         batch_size=batch_size,
         image_size=image_size,
         settings=resolve("dm-gan", "tiny", {"data.words": words}).data,
+        second_captions=second_captions,
     )
 
 
@@ -108,3 +111,26 @@ def test_every_word_is_either_encoded_or_reported(known, caption):
     encoded = {vocabulary.words[index - 1] for index in vocabulary.encode(caption)}
     assert encoded | set(vocabulary.unknown(caption)) == set(split_words(caption))
     assert encoded.isdisjoint(vocabulary.unknown(caption))
+
+
+def test_the_second_caption_is_another_of_the_same_photo(store):
+    batch = series(store, batch_size=40, second_captions=True)[0]
+    vocabulary = Vocabulary.from_captions(whole(store.split("train")).captions())
+    for first, second, number in zip(batch.tokens, batch.second_tokens, batch.classes, strict=True):
+        own = [vocabulary.encode(caption) for caption in store.split("train")[int(number)].captions]
+        assert not first.equal(second)
+        assert first[first > 0].tolist() in own
+        assert second[second > 0].tolist() in own
+
+
+@given(st.integers(60, 200), st.integers(60, 200), st.integers(0, 1000))
+def test_a_box_follows_its_subject_through_the_crop_and_the_flip(width, height, seed):
+    photo, box = Image.new("RGB", (width, height)), (width // 3, height // 4, width // 4, height // 2)
+    photo.paste("white", (box[0], box[1], box[0] + box[2], box[1] + box[3]))
+    crop = RandomCrop(saved(photo), 64, 76 / 64, np.random.default_rng(seed))
+    found = crop.photo.convert("L").point(lambda value: value > 127).getbbox()
+    left, top, across, down = (64 * share for share in crop.box(box))
+    if found:
+        assert found == pytest.approx((left, top, left + across, top + down), abs=1.01)
+    else:
+        assert min(across, down) <= 1.01

@@ -10,23 +10,8 @@ import pytest
 from PIL import Image
 
 import raygan
-from raygan.cli import main
-from raygan.cluster import launch
 from tests.pictures import largest_difference, noise_picture, saved
 from tests.training import SMALL_WORDS, contents, copy_of
-
-
-@pytest.fixture
-def run_command(capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(launch, "connected", lambda: pytest.fail("Ray was started"))
-
-    def run(*words):
-        with pytest.raises(SystemExit) as stop:
-            main([str(word) for word in words])
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_help_imports_nothing_heavy():
@@ -73,6 +58,24 @@ def test_generate_overwrites_no_other_picture(run_command, finished_run, tmp_pat
     assert b"mine" in contents(tmp_path).values()
 
 
+def test_generate_reads_a_file_as_people_save_it(run_command, finished_run, tmp_path):
+    (tmp_path / "captions.txt").write_bytes("\ufeffa red bird\r\n\r\n  a blue bird ".encode())
+    run_command("generate", finished_run.folder, "--file", "captions.txt", "--out", "a")
+    run_command("generate", finished_run.folder, "a red bird", "a blue bird", "--out", "b")
+    from_file, from_words = (
+        {path.name: data for path, data in contents(tmp_path / name).items()} for name in "ab"
+    )
+    assert len(from_file) == 2
+    assert from_file == from_words
+
+
+def test_morph_writes_a_strip_or_an_animation(run_command, finished_run, tmp_path):
+    run_command("morph", finished_run.folder, "a red bird", "a blue bird", "--frames", 5, "--out", "a.png")
+    run_command("morph", finished_run.folder, "a red bird", "--frames", 5, "--out", "a.gif")
+    assert Image.open(tmp_path / "a.png").size == (5 * 64, 64)
+    assert Image.open(tmp_path / "a.gif").n_frames == 8
+
+
 def test_edit(run_command, finished_run, tmp_path):
     noise_picture(120, 70).save(tmp_path / "photo.jpg")
     assert (
@@ -94,7 +97,7 @@ def test_a_finished_run_starts_no_ray(run_command, store, finished_run, tmp_path
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("train dm-gam --data STORE --out run", "The recipes are dm-gan"),
+        ("train dm-gam --data STORE --out run", "The recipes are attngan"),
         ("train dm-gan --data absent --out run", "absent does not exist"),
         ("train dm-gan --data STORE --out run loss.kll=1", "Did you mean loss.kl?"),
         ("train dm-gan --data STORE --out run --size huge", "'huge' is not one of"),
@@ -113,6 +116,25 @@ def test_a_finished_run_starts_no_ray(run_command, store, finished_run, tmp_path
         ("edit MODEL notes.png bird --out a.png", "notes.png is not in a known image format"),
         ("edit MODEL notes.png bird --out notes.png", "the photo itself"),
         ("edit MODEL notes.png bird --out a.txt", "ending in .png"),
+        ("generate MODEL --out a", "no caption"),
+        ("generate MODEL --file absent --out a", "no file absent"),
+        ("generate MODEL --file notes.png --out a", "notes.png, line 1: The model knows no word"),
+        ("generate MODEL bird --box 0 0 1 1 --out a", "takes no box"),
+        ("morph MODEL bird --frames 1 --out a.gif", "from 2 to"),
+        ("train gan-cls --data STORE --out run model.acm=true", "cannot use model.acm"),
+        ("train dm-gan --data STORE --out run pretrained.encoders=absent", "absent does not exist"),
+        ("evaluate MODEL --scores fdi", "Did you mean fid?"),
+        ("evaluate MODEL --samples 1", "from 2 to"),
+        ("evaluate MODEL --split test", "no test split"),
+        ("evaluate MODEL --scores fid --inception a.safetensors", "give it to --inception"),
+        ("compare MODEL --out notes.png", "ending in .html"),
+        ("fid . .", "holds 1 images"),
+        ("fid notes.png .", "not an .npz"),
+        ("import --generator notes.png --text-encoder notes.png --vocabulary notes.png --out a", "damaged"),
+        ("ablate ecagen --data STORE --out a", "The ablations are capsule"),
+        ("ablate ecagan --data STORE --out a --scores fdi", "Did you mean fid?"),
+        ("serve", "raygan demo"),
+        ("serve MODEL --host 0.0.0.0", "a key is required"),
         ("bench dm-gan --phase correction", "no phase 'correction'"),
     ],
 )

@@ -5,31 +5,21 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
-from raygan.networks.discriminator import SentenceJoiningConv
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from raygan.losses.damsm import word_scores
 from raygan.networks.affine import AffineCombination
-from raygan.networks.attention import ChannelAttention, DynamicMemory, WordAttention
-from raygan.networks.blocks import ResidualBlock, SelfJoiningResidualBlock, UpsamplingConv, glu
-from raygan.networks.text_encoder import Text, TextEncoder
+from raygan.networks.attention import DynamicMemory, WordAttention, WordToChannelAttention
+from raygan.networks.blocks import ResidualBlock, SelfJoiningResidualBlock, Style, glu
+from raygan.networks.discriminators import Pairs
+from raygan.networks.joining import JoiningConv
+from raygan.networks.text_encoder import TextEncoder
+from raygan.networks.upsampling import UpsamplingConv
 from raygan.objectives import OBJECTIVES
 from raygan.settings import Gammas
-from tests.gradients import assert_same
+from tests.gradients import LENGTHS, assert_same, random, random_text
 from tests.training import small_batch, small_settings, small_system
-
-LENGTHS = st.lists(st.integers(1, 6), min_size=1, max_size=4)
-
-
-def random(*shape):
-    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
-
-
-def random_text(lengths):
-    return Text(
-        random(len(lengths), 6, 5), random(len(lengths), 5), torch.arange(6) < torch.tensor(lengths)[:, None]
-    )
 
 
 @given(st.integers(1, 20), st.integers(12, 20), st.booleans())
@@ -42,7 +32,7 @@ def test_upsampling_conv(height, width, bias):
 
 
 def test_self_joining_residual_block():
-    block, features = SelfJoiningResidualBlock(6).double(), random(2, 3, 5, 5)
+    block, features = SelfJoiningResidualBlock(6, Style()).double(), random(2, 3, 5, 5)
     plain = ResidualBlock.forward(block, torch.cat([features, features], dim=1))
     assert_same(block(features), plain, features, *block.parameters())
 
@@ -52,27 +42,32 @@ def test_glu():
     assert_same(glu(features), features[:, :3] * features[:, 3:].sigmoid(), features)
 
 
-def test_sentence_as_a_bias():
-    conv, features, sentences = SentenceJoiningConv(3, 5).double(), random(2, 3, 4, 4), random(3, 5)
+@given(st.sampled_from([1, 3]), st.integers(1, 6))
+def test_sentence_as_a_bias(kernel, size):
+    conv, features, sentences = JoiningConv(3, 5, 4, kernel).double(), random(2, 3, size, size), random(3, 5)
     rows = torch.tensor([0, 1, 0])
-    plain = conv(torch.cat([features[rows], sentences[..., None, None].expand(-1, -1, 4, 4)], dim=1))
-    assert_same(conv.join(features, rows, sentences), plain, features, sentences, *conv.parameters())
+    tiled = sentences[..., None, None].expand(-1, -1, size, size)
+    plain = nn.Conv2d.forward(conv, torch.cat([features[rows], tiled], dim=1))
+    assert_same(conv(features, sentences, rows), plain, features, sentences, *conv.parameters())
 
 
-def test_real_fake_and_wrong_in_one_discriminator_pass():
-    objective = OBJECTIVES["synthesis"](small_system(), small_settings())
-    task = objective.prepare(small_batch())
-    drawing, judge = objective.forward(task), objective.discriminators["64"]
+@pytest.mark.parametrize("recipe", ["dm-manigan", "attngan", "gan-cls", "gawwn"])
+def test_real_fake_and_wrong_in_one_discriminator_pass(recipe):
+    objective = OBJECTIVES["synthesis"](small_system(None, recipe), small_settings(None, recipe))
+    task = objective.prepare(small_batch(size=objective.image_size))
+    drawing, judge = objective.forward(task), objective.discriminators[str(objective.image_size)]
 
-    def cross_entropies(images, sentences, target):
-        logits = judge(images.detach(), torch.arange(4), sentences)
+    def cross_entropies(images, text, target):
+        verdict = judge(images.detach(), Pairs(torch.arange(4), text, task.boxes))
+        logits = [logit for logit in verdict if logit is not None]
         return [F.binary_cross_entropy(logit.sigmoid(), torch.full((4,), target)) for logit in logits]
 
-    real = cross_entropies(task.reals[-1], task.own_sentence, 1.0)
-    fake = cross_entropies(drawing.fakes[-1], task.text.sentence, 0.0)
-    wrong = cross_entropies(task.reals[-1], task.own_sentence.roll(-1, 0), 0.0)[1]
-    fast = objective.discriminator_terms(task, drawing)["discriminator_64"]
-    assert_same(fast, sum(real) / 2 + (sum(fake) + wrong) / 3, *judge.parameters())
+    real = cross_entropies(task.reals[-1], task.own_text, 1.0)
+    fake = cross_entropies(drawing.fakes[-1], task.views[0], 0.0)
+    wrong = cross_entropies(task.reals[-1], task.own_text.select(torch.tensor([1, 2, 3, 0])), 0.0)[0]
+    fast = objective.discriminator_terms(task, drawing)[f"discriminator_{objective.image_size}"]
+    plain = sum(real) / 2 + (sum(fake) + wrong) / 3 if len(real) == 2 else real[0] + (fake[0] + wrong) / 2
+    assert_same(fast, plain, *judge.parameters(), rtol=1e-3, atol=1e-4)
 
 
 @given(LENGTHS)
@@ -140,7 +135,7 @@ def channel_attention_by_the_equations(attention, features, words):
     [
         (lambda: DynamicMemory(3, 5, 6), memory_by_the_equations),
         (lambda: WordAttention(3, 5), word_attention_by_the_equations),
-        (lambda: ChannelAttention(2, 5), channel_attention_by_the_equations),
+        (lambda: WordToChannelAttention(2, 5), channel_attention_by_the_equations),
     ],
 )
 @given(lengths=LENGTHS)

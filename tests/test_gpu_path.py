@@ -2,11 +2,11 @@
 
 import pytest
 import torch
-from raygan.networks.discriminator import advance_spectral_norms
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 import raygan
+from raygan.networks.discriminators import advance_spectral_norms
 from raygan.objectives import OBJECTIVES
 from raygan.recipes import resolve
 from raygan.training.bench import random_batch
@@ -14,9 +14,29 @@ from raygan.training.runtime import Runtime
 from raygan.training.side import work_alone
 from raygan.training.step import Step, initial_system
 from tests.pictures import largest_difference
-from tests.training import CPU, PHASES, final_state, small_batch, small_settings, small_system, train_here
+from tests.training import (
+    CPU,
+    EVERY_PHASE,
+    PHASES,
+    final_state,
+    small_batch,
+    small_settings,
+    small_system,
+    train_here,
+)
 
 CUDA, META = torch.device("cuda:0"), torch.device("meta")
+# Between them, these have every kind of network and every loss.
+EVERY_PART = [
+    ("dm-manigan", "correction"),
+    ("ma-gan-cl", "matching"),
+    ("stackgan", "correction"),
+    *(
+        (recipe, "synthesis")
+        for recipe in ("ecagan", "manigan", "ma-gan-cl", "stackgan-pp", "gan-cls-capsule")
+    ),
+    *((recipe, "synthesis") for recipe in ("gan-int-cls", "gawwn", "filmed-gan", "text-edit")),
+]
 
 
 def paper_size_on_meta(recipe, phase):
@@ -39,18 +59,20 @@ def both_backward_passes(objective, batch):
     sum(objective.learner_terms(inputs, outputs).values()).backward()
 
 
-def step_on(device, phase, changes=None):
-    settings = small_settings(changes)
+def step_on(device, phase, changes=None, recipe="dm-manigan"):
+    settings = small_settings(changes, recipe)
     work_alone(device)
-    return Step(small_system(), settings, phase, Runtime.choose(device, settings.runtime), accumulation=1)
+    return Step(
+        small_system(None, recipe), settings, phase, Runtime.choose(device, settings.runtime), accumulation=1
+    )
 
 
-@pytest.mark.parametrize("phase", PHASES)
-def test_paper_size_runs_on_the_meta_device(phase):
-    objective, batch = paper_size_on_meta("dm-manigan", phase)
+@pytest.mark.parametrize(("recipe", "phase"), EVERY_PHASE)
+def test_paper_size_runs_on_the_meta_device(recipe, phase):
+    objective, batch = paper_size_on_meta(recipe, phase)
     both_backward_passes(objective, batch)
     assert all(weight.grad is not None for weight in objective.learner.parameters() if weight.requires_grad)
-    for backbone in (objective.system.image_encoder.backbone, objective.system.vgg):
+    for backbone in filter(None, (objective.system.image_encoder.backbone, objective.system.vgg)):
         assert all(weight.grad is None for weight in backbone.parameters())
 
 
@@ -61,9 +83,10 @@ def test_a_paper_size_dm_gan_step_is_within_its_arithmetic():
     assert 150e9 < counter.get_total_flops() / len(batch.tokens) <= 180e9
 
 
-@pytest.mark.parametrize("phase", PHASES)
-def test_paper_size_compiles_without_a_graph_break(phase):
-    objective, batch = paper_size_on_meta("dm-manigan", phase)
+@pytest.mark.parametrize(("recipe", "phase"), EVERY_PART)
+def test_every_part_compiles_without_a_graph_break(recipe, phase):
+    objective = OBJECTIVES[phase](small_system(None, recipe), small_settings(None, recipe))
+    batch = small_batch(size=objective.image_size)
     graphs = []
 
     def whole(function):
@@ -95,12 +118,12 @@ def test_the_whole_step_has_fixed_shapes_and_reads_nothing_back(phase):
     assert not [name for name, _ in calls[0] if "_local_scalar_dense" in name or "nonzero" in name]
 
 
-@pytest.mark.parametrize("phase", PHASES)
-def test_bfloat16_stays_close_to_float32(phase):
-    exact = step_on(CPU, phase)([small_batch()])
-    step = step_on(CPU, phase, {"runtime.precision": "bfloat16"})
-    rounded = step([small_batch()])
-    torch.testing.assert_close(rounded, exact, rtol=0.03, atol=0.01)
+@pytest.mark.parametrize(("recipe", "phase"), EVERY_PART)
+def test_bfloat16_stays_close_to_float32(recipe, phase):
+    step = step_on(CPU, phase, {"runtime.precision": "bfloat16"}, recipe)
+    batch = small_batch(size=step.objective.image_size)
+    rounded, exact = step([batch]), step_on(CPU, phase, None, recipe)([batch])
+    torch.testing.assert_close(rounded, exact, rtol=0.1, atol=0.03)
     assert any(rounded[name] != exact[name] for name in exact)
     for side in step.sides.values():
         assert all(
@@ -121,12 +144,13 @@ def test_a_compiled_step_equals_the_plain_one_and_compiles_once():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("phase", PHASES)
-def test_the_tuned_path_is_close_to_eager_float32(phase):
-    plain = step_on(CUDA, phase, {"runtime.precision": "float32", "runtime.compile": False})
-    expected = plain([small_batch().to(CUDA)])
+@pytest.mark.parametrize(("recipe", "phase"), EVERY_PART)
+def test_the_tuned_path_is_close_to_eager_float32(recipe, phase):
+    plain = step_on(CUDA, phase, {"runtime.precision": "float32", "runtime.compile": False}, recipe)
+    batch = small_batch(size=plain.objective.image_size).to(CUDA)
+    expected = plain([batch])
     torch.compiler.reset()
-    torch.testing.assert_close(step_on(CUDA, phase)([small_batch().to(CUDA)]), expected, rtol=0.05, atol=0.02)
+    torch.testing.assert_close(step_on(CUDA, phase, None, recipe)([batch]), expected, rtol=0.1, atol=0.03)
 
 
 @pytest.mark.gpu

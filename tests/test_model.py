@@ -11,7 +11,7 @@ from PIL import Image
 
 import raygan
 from raygan import RayganError, UnknownWordWarning
-from raygan.inference.editing import edit_at_full_size
+from raygan.inference.editing import Canvas
 from tests.pictures import largest_difference, noise_picture, turned_by_exif
 from tests.training import copy_of, train_here
 
@@ -41,6 +41,13 @@ def test_the_seed_and_every_word_of_a_long_caption_matter(model):
     assert model.generate(long + "blue") != [picture]
 
 
+def test_a_morph_runs_from_one_picture_to_the_other(model):
+    frames = model.morph("a red bird", "a blue bird with black wings", seed=1, end_seed=2, frames=3)
+    assert largest_difference(frames[0], model.generate("a red bird", 1)[0]) <= 1
+    assert largest_difference(frames[2], model.generate("a blue bird with black wings", 2)[0]) <= 1
+    assert frames[0] != frames[1] != frames[2]
+
+
 def test_unknown_words_are_reported_and_left_out(model):
     with pytest.warns(UnknownWordWarning, match="zorp, flim$"):
         pictures = model.generate("a zorp red flim bird zorp")
@@ -61,15 +68,17 @@ def test_an_unusable_caption_is_refused(model, caption, message):
 @given(st.integers(1, 300), st.integers(1, 300))
 def test_editing_adds_only_the_difference_at_the_photos_own_size(width, height):
     photo = noise_picture(width, height)
-    assert edit_at_full_size(photo, 64, lambda images: images).tobytes() == photo.tobytes()
-    lighter = edit_at_full_size(photo, 64, lambda images: images + 10 / 127.5)
+    canvas = Canvas(photo, 64)
+    assert canvas.with_edit(canvas.square).tobytes() == photo.tobytes()
+    lighter = canvas.with_edit(canvas.square.astype(int) + 10)
     assert largest_difference(lighter, (np.asarray(photo, int) + 10).clip(0, 255)) == 0
 
 
 def test_the_difference_lands_where_it_was_made():
     photo = Image.new("RGB", (400, 200))
     photo.paste("red", (300, 20, 380, 100))
-    edited = edit_at_full_size(photo, 64, lambda images: images.flip(1))
+    canvas = Canvas(photo, 64)
+    edited = canvas.with_edit(canvas.square[..., ::-1])
     assert [edited.getpixel(place) for place in [(340, 60), (340, 160), (60, 60)]] == [
         (0, 0, 255),
         (0, 0, 0),

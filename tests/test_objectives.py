@@ -2,35 +2,53 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from raygan.networks.discriminator import Discriminator, advance_spectral_norms
 
-from raygan.losses.adversarial import discriminator_loss, generator_loss, other_class
+from raygan.losses.adversarial import logistic_cost, other_class
+from raygan.networks.discriminators import advance_spectral_norms
 from raygan.objectives import OBJECTIVES
 from raygan.training.bench import random_batch
-from tests.training import PHASES, VOCABULARY_SIZE, small_batch, small_settings, small_system
+from tests.training import EVERY_PHASE, PHASES, VOCABULARY_SIZE, small_batch, small_settings, small_system
 
 
-def objective_for(phase, changes=None):
-    return OBJECTIVES[phase](small_system(changes), small_settings(changes))
+def objective_for(phase, changes=None, recipe="dm-manigan"):
+    return OBJECTIVES[phase](small_system(changes, recipe), small_settings(changes, recipe))
+
+
+def trainable(networks):
+    return {name: weight for name, weight in networks.named_parameters() if weight.requires_grad}
 
 
 def reached(term, networks):
-    weights = dict(networks.named_parameters())
+    weights = trainable(networks)
     gradients = torch.autograd.grad(term, list(weights.values()), retain_graph=True, allow_unused=True)
     return {name for name, grad in zip(weights, gradients, strict=True) if grad is not None and grad.any()}
 
 
 @pytest.mark.parametrize(
-    ("phase", "changes"),
+    ("recipe", "phase", "changes"),
     [
-        *((phase, {"loss.copy_penalty": 1}) for phase in PHASES),
-        ("synthesis", {"model.acm": False}),
-        ("correction", {"model.acm": False}),
+        *((recipe, phase, {}) for recipe, phase in EVERY_PHASE),
+        ("dm-manigan", "correction", {"model.acm": False, "loss.copy_penalty": 1}),
+        ("ecagan", "synthesis", {"matching.contrastive": 1, "loss.contrastive": 0.2}),
+        ("attngan", "synthesis", {"discriminator.kind": "capsule", "loss.blended_captions": 1}),
+        ("controlgan", "synthesis", {"loss.blended_captions": 1, "loss.contrastive": 0.2}),
+        (
+            "gan-cls",
+            "synthesis",
+            {"model.generator.upsampling": "content-aware", "model.generator.self_attention": True},
+        ),
+        ("gawwn", "synthesis", {"discriminator.realism_head": True, "discriminator.norm": "spectral"}),
+        ("dm-gan", "correction", {"model.corrector": "stage-two", "model.generator.activation": "relu"}),
+        (
+            "filmed-gan",
+            "correction",
+            {"model.corrector": "stage-two", "loss.perceptual": 1},
+        ),
     ],
 )
-def test_every_term_reaches_a_weight_and_every_weight_is_reached(phase, changes):
-    objective = objective_for(phase, changes)
-    inputs = objective.prepare(small_batch())
+def test_every_term_reaches_a_weight_and_every_weight_is_reached(recipe, phase, changes):
+    objective = objective_for(phase, changes, recipe)
+    inputs = objective.prepare(small_batch(size=objective.image_size))
     outputs = objective.forward(inputs)
     sides = [
         (objective.learner, objective.learner_terms),
@@ -39,29 +57,35 @@ def test_every_term_reaches_a_weight_and_every_weight_is_reached(phase, changes)
     for networks, terms in sides[: 1 if phase == "matching" else 2]:
         weights = {name: reached(term, networks) for name, term in terms(inputs, outputs).items()}
         assert all(weights.values()), weights
-        assert set.union(*weights.values()) == set(dict(networks.named_parameters()))
+        assert set.union(*weights.values()) == set(trainable(networks))
 
 
-def test_dm_manigan_has_every_term():
-    objective = objective_for("synthesis")
-    task = objective.prepare(small_batch())
-    stages = {f"adversarial_{size}" for size in (16, 32, 64)}
-    assert set(objective.learner_terms(task, objective.forward(task))) == stages | {
-        "kl",
-        "damsm",
-        "perceptual",
-        "pixel",
-    }
+@pytest.mark.parametrize(
+    ("recipe", "expected"),
+    [
+        ("dm-manigan", "kl damsm perceptual pixel"),
+        ("ecagan", "kl damsm perceptual"),
+        ("ma-gan-cl", "kl damsm contrastive"),
+        ("stackgan-pp-cl", "kl contrastive"),
+        ("controlgan", "kl damsm perceptual word_level"),
+        ("gan-cls-capsule", ""),
+        ("gan-int-cls", "blended_captions"),
+        ("filmed-gan", "kl total_variation"),
+        ("text-edit", "kl ranking reconstruction"),
+    ],
+)
+def test_a_recipe_has_its_papers_terms(recipe, expected):
+    objective = objective_for("synthesis", None, recipe)
+    task = objective.prepare(small_batch(size=objective.image_size))
+    stages = {f"adversarial_{size}" for size in objective.sizes}
+    assert set(objective.learner_terms(task, objective.forward(task))) == stages | set(expected.split())
 
 
 def test_a_sure_discriminator_still_gives_gradients():
     logits = torch.full((2,), -200.0, requires_grad=True)
-    for loss in (
-        generator_loss(logits, logits),
-        discriminator_loss(logits, logits, *[-logits] * 3, torch.ones(2)),
-    ):
+    for loss in (logistic_cost(logits, True).sum(), logistic_cost(-logits, False).sum()):
         assert loss.isfinite()
-        assert (torch.autograd.grad(loss, logits)[0] < -0.5).all()
+        assert (torch.autograd.grad(loss, logits)[0] == -1).all()
 
 
 @given(st.lists(st.integers(0, 2), min_size=2, max_size=9))
@@ -93,16 +117,16 @@ def test_an_editor_also_trains_without_photos_and_with_other_classes_captions():
     assert task.has_photo.tolist() == [False] * 2 + [True] * 6
     assert (task.text_classes != batch.classes).tolist() == [False] * 2 + [True] * 4 + [False] * 2
     assert task.pull.tolist() == [0] * 2 + [0.125] * 4 + [1] * 2
-    assert torch.equal(task.text.sentence, task.own_sentence[task.text_classes])
+    assert torch.equal(task.views[0].sentence, task.own_text.sentence[task.text_classes])
 
 
 def test_spectral_norm_moves_only_when_advanced_and_converges():
-    judge = Discriminator(16, 4, 8)
-    conv = judge.trunk[0]
+    judge = objective_for("synthesis").discriminators["16"]
+    conv = judge.lower[0][0]
     with torch.no_grad():
         conv.parametrizations.weight.original.normal_()
     before = conv.weight.clone()
-    judge(torch.randn(2, 3, 16, 16), torch.arange(2), torch.randn(2, 8))
+    conv(torch.randn(2, 3, 16, 16))
     assert torch.equal(conv.weight, before)
     for _ in range(100):
         advance_spectral_norms(judge)

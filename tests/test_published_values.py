@@ -2,12 +2,12 @@
 
 import pytest
 import torch
-from raygan.networks.discriminator import Discriminator
-from raygan.networks.generator import Generator
 from safetensors.torch import load_file
 
 from raygan.losses.damsm import damsm_loss
 from raygan.losses.distances import kl_divergence
+from raygan.networks.discriminators.convolutional import ConvolutionalDiscriminator
+from raygan.networks.generators.staged import StagedGenerator
 from raygan.recipes import resolve
 
 PAPER = resolve("dm-gan", "paper")
@@ -32,11 +32,11 @@ def test_kl(expected):
 
 def test_the_generator_has_the_published_size():
     with torch.device("meta"):
-        assert sum(weight.numel() for weight in Generator(PAPER.model).parameters()) == 21_449_042
+        assert sum(weight.numel() for weight in StagedGenerator(PAPER.model).parameters()) == 21_449_042
 
 
 @pytest.mark.parametrize(("size", "count"), [(64, 1_878_242), (128, 5_155_810), (256, 18_264_546)])
 def test_the_discriminators_have_the_published_sizes(size, count):
     with torch.device("meta"):
-        judge = Discriminator(size, PAPER.discriminator.width, PAPER.model.encoders.features)
+        judge = ConvolutionalDiscriminator(PAPER, size, 10)
     assert sum(weight.numel() for weight in judge.parameters()) == count

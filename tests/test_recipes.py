@@ -40,7 +40,7 @@ def test_a_length_in_one_unit_replaces_the_other():
 
 def test_a_file_extends_a_recipe_and_overrides_win(tmp_path):
     (tmp_path / "base.yaml").write_text("extends: dm-manigan\nloss: {damsm: 7, kl: 3}")
-    (tmp_path / "mine.yaml").write_bytes("\ufeffextends: base.yaml\r\nmodel.dcm: false\r\n".encode())
+    (tmp_path / "mine.yaml").write_bytes("\ufeffextends: base.yaml\r\nmodel.corrector: none\r\n".encode())
     overrides = parse_overrides(["loss.kl=2", "synthesis.learning_rate=1e-4"])
     settings = resolve(str(tmp_path / "mine.yaml"), "tiny", overrides)
     assert (settings.recipe, settings.loss.damsm, settings.loss.kl) == ("mine", 7, 2)
@@ -57,6 +57,12 @@ def test_a_file_extends_a_recipe_and_overrides_win(tmp_path):
         ("loss.damsm=.nan", "finite"),
         ("synthesis.batch_size=1", "greater than or equal to 2"),
         ("synthesis.swapped_captions=0.9", "sum is at most 1"),
+        ("model.generator.kind=dcgan", "cannot use model.generator.stages"),
+        ("model.generator.modulation=true", "cannot use model.generator.modulation"),
+        ("model.generator.reader=memroy", "no reader 'memroy'. Choose from memory"),
+        ("model.corrector_scale=2", "corrector_scale must be 1"),
+        ("matching.damsm=0", "would learn nothing"),
+        ("loss.own.mine=1", "no loss 'mine'"),
         ("loss.damsm", "KEY=VALUE"),
         ("loss.damsm=[", "YAML"),
     ],

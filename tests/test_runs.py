@@ -12,8 +12,9 @@ import raygan
 from raygan import RayganError
 from raygan.data.prepare import prepare
 from raygan.errors import DivergedError
+from raygan.evaluation.validation import Validation, Validator
 from raygan.files import locate, write_atomically
-from raygan.objectives import adversarial
+from raygan.objectives import gan_phases
 from raygan.training.planning import Request, planned_run, with_workers
 from tests.training import PHASES, SMALL, contents, copy_of, final_state, metrics, open_run, train_here
 
@@ -47,7 +48,7 @@ def test_what_a_run_holds(finished_run):
     assert [(line["phase"], line["step"]) for line in lines] == [
         (p, step) for p in PHASES for step in (1, 2, 3)
     ]
-    assert finished_run.checkpointed_steps("synthesis") == [2, 3]
+    assert finished_run.checkpointed_steps("matching") == [2, 3]
     assert (finished_run.folder / "samples/correction/step-0000003.jpg").is_file()
     events = EventAccumulator((finished_run.folder / "tensorboard/synthesis").path).Reload()
     assert events.Scalars("loss/kl")[-1].value == pytest.approx(lines[5]["loss/kl"])
@@ -83,6 +84,44 @@ def test_a_longer_run_sets_aside_what_depended_on_the_phase_that_goes_on(store, 
     assert_same_run(longer, finished_run)
     assert (tmp_path / "set-aside/1/model/model.safetensors").read_bytes() == old_model
     assert (tmp_path / "set-aside/1/checkpoints/correction/step-0000003.safetensors").is_file()
+
+
+def test_the_best_model_and_its_checkpoint_are_kept(store, tmp_path, monkeypatch):
+    scores = iter([0.1, 0.7, 0.3, 0.2, 0.4])
+    monkeypatch.setattr(Validator, "__call__", lambda *_: Validation(next(scores), 1, 1, 1))
+    run = train_here(store, tmp_path / "long", {"max_steps": 5, "matching.images": 4}, "dm-gan")
+    assert run.checkpointed_steps("synthesis") == [2, 4, 5]
+    assert [line["validation/score"] for line in metrics(run)[1:]] == [0.1, 0.7, 0.3, 0.2, 0.4]
+    monkeypatch.undo()
+    short = train_here(store, tmp_path / "short", {"max_steps": 2, "matching.images": 4}, "dm-gan")
+    assert raygan.load(run.best_folder).generate("a bird") == raygan.load(short.folder).generate("a bird")
+
+
+def test_a_phase_is_borrowed_only_if_it_would_come_out_the_same(store, finished_run, tmp_path):
+    def phases_trained(name, changes):
+        seen = set()
+        run = train_here(
+            store, tmp_path / name, changes, report=lambda at: seen.add(at.phase), lenders=[finished_run]
+        )
+        return run, seen
+
+    run, seen = phases_trained("same", {})
+    assert seen == {"correction"}
+    assert_same_run(run, finished_run)
+    for name, changes, expected in [
+        ("corrector", {"model.corrector_width": 12}, {"correction"}),
+        ("loss", {"loss.gamma1": 2}, {"synthesis", "correction"}),
+        ("matching", {"matching.gamma1": 2, "last_phase": "matching"}, {"matching"}),
+    ]:
+        run, seen = phases_trained(name, changes)
+        assert seen == expected
+        assert_same_run(run, train_here(store, tmp_path / f"own {name}", changes))
+
+
+def test_encoders_from_elsewhere_replace_the_matching_phase(store, finished_run, tmp_path):
+    changes = {"pretrained.encoders": str(finished_run.folder), "model.encoders.features": 32}
+    run = train_here(store, tmp_path, changes)
+    assert losses(run) == losses(finished_run)[3:]
 
 
 def test_loader_processes_change_nothing(store, finished_run, tmp_path):
@@ -162,11 +201,11 @@ def test_the_workers_in_use_divide_the_micro_batches(store, tmp_path, micro_batc
 def test_divergence_is_named_and_leaves_the_last_good_checkpoint(
     store, tmp_path, monkeypatch, spoil, message
 ):
-    kl_divergence = adversarial.kl_divergence
+    kl_divergence = gan_phases.kl_divergence
 
     def report(progress):
         if progress[:2] == ("synthesis", 2):
-            monkeypatch.setattr(adversarial, "kl_divergence", lambda *args: spoil(kl_divergence(*args)))
+            monkeypatch.setattr(gan_phases, "kl_divergence", lambda *args: spoil(kl_divergence(*args)))
 
     # With the spoilt loss, step 4 spreads it to every term before the losses are next read.
     changes = {"max_steps": 4 if "loss" in message else 3, "logging.every_steps": 2}

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import shutil
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -116,3 +117,58 @@ def test_real_parquet(shared, tmp_path):
     source = pq.read_table(shared / "data/birds/train.parquet").slice(3333, 1).to_pylist()[0]
     record = store.split("train")[3333]
     assert (record.image, record.label) == (source["image"]["bytes"], source["label"])
+
+
+def write_flowers(root, photos):
+    """Made-up captions in the layout that users have. Each names its photo, and a class has three."""
+    texts = root / "cvpr2016_flowers"
+    for number, photo in enumerate(photos):
+        file = texts / f"text_c10/class_{number // 3:05d}/{photo.stem}.txt"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"the flower {photo.stem}\n" * 10)
+    for name, numbers in {"train": range(6), "val": (6, 7), "test": (8, 9)}.items():
+        lines = "".join(f"class_{number:05d}\r\n" for number in numbers)
+        (texts / f"{name}classes.txt").write_bytes(f"\ufeff{lines}".encode())
+
+
+def test_oxford_102(shared, tmp_path):
+    shutil.copytree(shared / "data/flowers/jpg", tmp_path / "flowers/jpg")
+    with pytest.raises(RayganError, match="captions ship apart"):
+        prepare(read_source(tmp_path / "flowers"), tmp_path / "store")
+    write_flowers(tmp_path / "flowers", sorted((tmp_path / "flowers/jpg").iterdir()))
+    (tmp_path / "flowers/cvpr2016_flowers/text_c10/class_00000/image_00001.txt").unlink()
+    store = prepare(read_source(tmp_path / "flowers"), tmp_path / "store")
+    assert (store.splits, store.skipped) == ({"train": 23, "test": 6}, {"no caption file": 1})
+    assert all(record.captions == [f"the flower {record.name}"] * 10 for record in store.split("train"))
+    assert {record.label for record in store.split("test")} == {"class_00008", "class_00009"}
+
+
+def test_real_coco(shared, tmp_path):
+    store = prepare(read_source(shared / "data/coco"), tmp_path)
+    assert (store.splits, store.captions) == ({"train": 10, "test": 10}, 100)
+    assert all(
+        caption == " ".join(caption.split()) for record in store.split("train") for caption in record.captions
+    )
+
+
+@given(st.permutations(range(6)), st.sets(st.integers(0, 5), max_size=4))
+def test_cocos_captions_stay_with_their_photos(tmp_path_factory, order, absent):
+    root = tmp_path_factory.mktemp("coco")
+    for year in (2014, 2017):
+        (root / f"images/train{year}").mkdir(parents=True)
+        for number in set(order) - absent:
+            grey(number).save(root / f"images/train{year}/{number}.png")
+        document = {
+            "images": [{"id": 100 + number, "file_name": f"{number}.png"} for number in order],
+            "annotations": [
+                {"image_id": 100 + number, "caption": f" shade {number}\n"} for number in range(6)
+            ],
+        }
+        (root / "annotations").mkdir(exist_ok=True)
+        (root / f"annotations/captions_train{year}.json").write_text(json.dumps(document))
+    with pytest.raises(RayganError, match="2014 and 2017"):
+        list(read_source(root))
+    store = prepare(read_source(root / "annotations/captions_train2014.json"), root / "store")
+    assert store.splits == {"train": 6 - len(absent)}
+    for record in store.split("train"):
+        assert record.captions == [f"shade {opened(record.image).getpixel((0, 0))[0] // 20}"]

@@ -4,8 +4,8 @@ import pytest
 import torch
 from deepspeed.comm.torch import build_shm_op
 from deepspeed.ops.op_builder.cpu import ShareMemCommBuilder
-from raygan.networks.discriminator import advance_spectral_norms
 
+from raygan.networks.discriminators import advance_spectral_norms
 from raygan.objectives import OBJECTIVES
 from raygan.training.average import Average
 from raygan.training.runtime import Runtime
@@ -90,7 +90,7 @@ def test_deepspeed_builds_no_shared_memory_op():
 def test_the_average_follows_weights_and_batch_norm_statistics(images_seen, moved):
     system = small_system()
     average = Average(system, ("generator",), half_life_images=100)
-    live, averaged = system.generator.first.norm, average.system.generator.first.norm
+    live, averaged = system.generator.first.project.norm, average.system.generator.first.project.norm
     with torch.no_grad():
         live.bias += 1
         live.running_mean += 1

@@ -7,11 +7,12 @@ import torch
 from safetensors.torch import load_file
 
 from raygan.files import locate
-from raygan.recipes import resolve
+from raygan.recipes import names, resolve
 from raygan.training.bench import random_batch
 from raygan.training.loop import train
 from raygan.training.planning import Request, planned_run, with_workers
 from raygan.training.run import Run
+from raygan.training.sharing import borrow
 from raygan.training.side import work_alone
 from raygan.training.step import initial_system
 
@@ -23,7 +24,8 @@ SMALL = {
     "model.encoders.small_width": 4,
     "model.encoders.features": 16,
     "model.acm_width": 4,
-    "model.dcm_width": 8,
+    "model.corrector_width": 8,
+    "model.generator.first_width": 32,
     "discriminator.width": 4,
     "logging.every_steps": 1,
     "logging.checkpoint_seconds": 0,
@@ -31,28 +33,43 @@ SMALL = {
 }
 SMALL_WORDS = [f"{name}={value}" for name, value in SMALL.items()]
 VOCABULARY_SIZE = 30
+# Recipes share their matching phases, so a few stand for all.
+EVERY_PHASE = [
+    *((recipe, "matching") for recipe in ("dm-gan", "ma-gan-cl", "stackgan-pp-cl")),
+    *((recipe, phase) for recipe in names() for phase in resolve(recipe, "tiny").phases[1:]),
+]
 
 
 def small_settings(changes=None, recipe="dm-manigan"):
     return resolve(recipe, "tiny", SMALL | (changes or {}))
 
 
-def small_system(changes=None):
-    return initial_system(small_settings(changes), VOCABULARY_SIZE)
+def small_system(changes=None, recipe="dm-manigan"):
+    return initial_system(small_settings(changes, recipe), VOCABULARY_SIZE)
 
 
-def small_batch(seed=0):
-    return random_batch(4, 64, 18, VOCABULARY_SIZE, seed)
+def small_batch(seed=0, size=64):
+    return random_batch(4, size, 18, VOCABULARY_SIZE, seed)
 
 
-def train_here(store, out, changes=None, recipe="dm-manigan", report=lambda _: None, device=CPU):
+def train_here(
+    store,
+    out,
+    changes=None,
+    recipe="dm-manigan",
+    report=lambda _: None,
+    device=CPU,
+    lenders=(),
+    warn=lambda _: None,
+):
     work_alone(device)
     request = Request(recipe, str(store.path), str(out), "tiny", overrides=SMALL | (changes or {}))
     with planned_run(request, default_size=None) as planned:
         run, _ = with_workers(planned, 1)
         run.set_aside_outdated()
         run.save()
-        train(run, device, report)
+        borrow(run, lenders)
+        train(run, device, report, warn)
     return run
 
 

@@ -19,7 +19,7 @@ class Encoders(nn.Module):
             settings.embedding,
             settings.features,
             settings.dropout,
-            settings.rescaled_sentences,
+            settings.sentence_scale,
         )
         if not text_only:
             backbone = SmallBackbone(settings.small_width) if settings.backbones == "small" else Inception()

@@ -44,10 +44,10 @@ class TextEncoder(nn.Module):
     """
 
     def __init__(
-        self, vocabulary_size: int, embedding: int, features: int, dropout: float, rescaled: bool = False
+        self, vocabulary_size: int, embedding: int, features: int, dropout: float, scale: float | None = None
     ) -> None:
         super().__init__()
-        self._rescaled = rescaled
+        self._scale = scale
         table = torch.empty(vocabulary_size, embedding).uniform_(-0.1, 0.1)
         self.embedding = nn.Embedding.from_pretrained(table, freeze=False)
         self.dropout = nn.Dropout(dropout)
@@ -70,5 +70,7 @@ class TextEncoder(nn.Module):
             backwards = self.backward_lstm(embedded[rows, reversal])[0][rows, reversal]
         words = torch.cat([forwards, backwards], dim=2) * mask[..., None]
         sentence = torch.cat([forwards[rows, last][:, 0], backwards[:, 0]], dim=1)
-        # A loss on cosines leaves the length free, and a short sentence is lost beside the noise.
-        return Text(words, F.rms_norm(sentence, sentence.shape[1:]) if self._rescaled else sentence, mask)
+        if self._scale:
+            # Cosines leave the length free. A short sentence is lost in the noise, and a long one drowns it.
+            sentence = self._scale * F.rms_norm(sentence, sentence.shape[1:])
+        return Text(words, sentence, mask)

@@ -81,18 +81,19 @@ class Adversarial(Objective[Task, Drawing]):
         if not self.sees_photos:
             photo = Photo(details=photo.details)  # For the perceptual loss alone.
 
-        def draw(text: Text) -> tuple[list[Tensor], Terms]:
-            return self.draw(inputs, Cues(text, inputs.noise, inputs.boxes, photo))
-
-        views = [draw(text) for text in inputs.views]
+        cues = Cues(inputs.own_text, inputs.noise, inputs.boxes, photo)
+        views = [self.draw(inputs, cues._replace(text=text)) for text in inputs.views]
         fakes = views[0][0]
         if len(views) > 1:
             fakes = [torch.cat(pair) for pair in zip(fakes, views[1][0], strict=True)]
         terms = summed(terms for _, terms in views)
         if weights.reconstruction and self.sees_photos:
-            distance = absolute_distance(draw(inputs.own_text)[0][-1], photos, inputs.has_photo)
+            distance = absolute_distance(self.draw(inputs, cues)[0][-1], photos, inputs.has_photo)
             terms["reconstruction"] = weights.reconstruction * distance
-        return Drawing(fakes, photo, terms, draw(_blended(inputs))[0] if weights.blended_captions else [])
+        blends = (
+            self.draw(inputs, cues._replace(text=_blended(inputs)))[0] if weights.blended_captions else []
+        )
+        return Drawing(fakes, photo, terms, blends)
 
     def discriminator_terms(self, inputs: Task, outputs: Drawing) -> Terms:
         count, views = len(inputs.pull), len(inputs.views)

@@ -2,7 +2,7 @@ description: Three jointly trained stages that see the sentence only (Zhang and 
 extends: attngan
 
 model:
-  encoders: {rescaled_sentences: true}
+  encoders: {sentence_scale: 0.35}
   generator: {reader: sentence}
 matching: {damsm: 0, ranking: 1}
 loss: {damsm: 0}
@@ -13,4 +13,4 @@ at_paper_size:
   loss: {kl: 2}
 
 at_tiny_size:
-  matching: {margin: 0.8}
+  matching: {margin: 0.7}

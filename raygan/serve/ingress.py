@@ -12,6 +12,7 @@ from ray.serve.handle import DeploymentHandle
 
 from raygan.inference.orders import OrderTaker
 from raygan.serve.api import Service, build_api
+from raygan.serve.loopback import confine_replica
 from raygan.serve.refusals import Refusal
 
 TIMEOUT_SECONDS = 120
@@ -38,6 +39,7 @@ async def _call(handle: DeploymentHandle[Any] | None, *arguments: Any) -> Any:
 @serve.ingress()
 class Ingress:
     def __init__(self, generating: Bound, editing: Bound, key_digest: bytes | None) -> None:
+        confine_replica()
         self._services = [
             Service(name, orders, functools.partial(_call, handle))
             for name, orders, handle in (generating, editing)

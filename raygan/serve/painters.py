@@ -13,6 +13,7 @@ from raygan.errors import RayganError
 from raygan.inference.editing import Canvas
 from raygan.inference.model import Model
 from raygan.inference.orders import Order
+from raygan.serve.loopback import confine_replica
 
 MOST_REQUESTS_IN_A_BATCH = 8
 _PHOTO_THREADS = 2
@@ -21,6 +22,7 @@ Drawn = list[NDArray[np.uint8]]
 
 class Painter:
     def __init__(self, folder: str, *, with_photo: bool) -> None:
+        confine_replica()
         self._model = model = Model.load(folder)
         # Torch keeps a pool of threads and a cache of plans for each thread that calls it.
         self._drawing, self._photo_work = ThreadPoolExecutor(1), ThreadPoolExecutor(_PHOTO_THREADS)

@@ -1,0 +1,197 @@
+"""What the HTTP API accepts and refuses. Ray is not started."""
+
+import hashlib
+import os
+import struct
+import zlib
+
+import openai
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+import raygan
+from raygan import RayganError
+from raygan.inference.orders import Order
+from raygan.serve import app
+from raygan.serve.options import Options
+from raygan.serve.painters import Generator
+from tests.pictures import largest_difference, noise_picture, saved, turned_by_exif
+from tests.processes import ROOT
+from tests.serving import api_here, painter_here, pictures_in, served_here
+from tests.training import copy_of, train_here
+
+PHOTO = noise_picture(90, 50)
+
+
+@pytest.fixture(scope="module")
+def http(finished_run):
+    return api_here(finished_run.folder)
+
+
+@pytest.fixture(scope="module")
+def client(finished_run):
+    return served_here(finished_run.folder)
+
+
+def refusal(response):
+    error = response.json()["error"]
+    assert set(error) == {"message", "type", "param", "code"}
+    return response.status_code, error["message"]
+
+
+def claiming(width, height):
+    """A small PNG whose header claims this size."""
+    content = saved(PHOTO)
+    header = b"IHDR" + struct.pack(">II", width, height) + content[24:29]
+    return content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:]
+
+
+def test_a_reply_has_its_seeds_and_the_unknown_words(client, finished_run):
+    reply = client.images.generate(model="dall-e-2", prompt="a zorp red bird", n=2, quality="standard")
+    first, second = (item.seed for item in reply.data)
+    assert (second, reply.unknown_words) == (first + 1, ["zorp"])
+    assert (
+        largest_difference(
+            pictures_in(reply)[1], raygan.load(finished_run.folder).generate("a red bird", second)[0]
+        )
+        <= 1
+    )
+    assert client.images.generate(prompt="a bird").data[0].seed != first
+
+
+def test_openais_sizes_and_formats(client):
+    (picture,) = pictures_in(client.images.generate(prompt="a bird", size="256x256", output_format="webp"))
+    assert (picture.size, picture.format) == ((256, 256), "WEBP")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        turned_by_exif(PHOTO),
+        saved(PHOTO.convert("L"), "JPEG"),
+        saved(PHOTO.convert("CMYK"), "JPEG"),
+        saved(PHOTO.convert("LA")),
+        saved(PHOTO.convert("P"), "GIF"),
+        saved(PHOTO, "WEBP"),
+    ],
+    ids=["turned", "grey", "CMYK", "alpha", "palette", "WebP"],
+)
+def test_an_edit_is_pythons_at_the_photos_own_size(client, finished_run, tmp_path, content):
+    (tmp_path / "photo").write_bytes(content)
+    reply = client.images.edit(image=[content], prompt="a bird", extra_body={"seed": 1})
+    assert (pictures_in(reply)[0].size, reply.size) == ((90, 50), "90x50")
+    assert (
+        largest_difference(
+            *pictures_in(reply), raygan.load(finished_run.folder).edit(tmp_path / "photo", "a bird", 1)
+        )
+        == 0
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        ({}, 400, "prompt: Field required"),
+        ({"prompt": " "}, 400, "empty"),
+        ({"prompt": "zorp"}, 400, "knows no word"),
+        ({"prompt": "a " * 1500}, 400, "limit is 2,000"),
+        ({"prompt": "a " * 50_000}, 413, "over the limit"),
+        ({"prompt": "a bird", "n": 17}, 400, "less than or equal to 16"),
+        ({"prompt": "a bird", "seed": -1}, 400, "seed"),
+        ({"prompt": "a bird", "size": "100x200"}, 400, "auto or 64x64"),
+        ({"prompt": "a bird", "response_format": "url"}, 400, "b64_json"),
+        ({"prompt": "a bird", "stream": True}, 400, "stream"),
+        ({"prompt": "a bird", "box": [0, 0, 1, 1]}, 400, "takes no box"),
+    ],
+)
+def test_a_bad_generation_is_refused(http, body, status, cause):
+    answered, message = refusal(http.post("/v1/images/generations", json=body))
+    assert answered == status
+    assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("files", "fields", "cause"),
+    [
+        ({"other": b""}, {}, "exactly one file"),
+        ({"image": b"text"}, {}, "not in a known image format"),
+        ({"image": b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n"}, {}, "not in a known image format"),
+        ({"image": saved(PHOTO)[:200]}, {}, "cut short"),
+        ({"image": claiming(9000, 9000)}, {}, "over the limit"),
+        ({"image": claiming(60_000, 60_000)}, {}, "over the limit"),
+        ({"image": claiming(5000, 5000)}, {"n": "4"}, "together would be over"),
+        ({"image": claiming(20_000, 10)}, {"output_format": "webp"}, "Choose PNG"),
+        ({"image": saved(PHOTO), "mask": saved(PHOTO)}, {}, "no mask"),
+        ({"image": saved(PHOTO)}, {"size": "1024x1024"}, "auto or 90x50"),
+    ],
+)
+def test_a_bad_edit_is_refused(http, files, fields, cause):
+    status, message = refusal(http.post("/v1/images/edits", files=files, data={"prompt": "a bird"} | fields))
+    assert status == 400
+    assert cause in message
+
+
+def test_a_long_body_is_refused_even_if_it_does_not_announce_its_length(http):
+    assert refusal(http.post("/v1/images/generations", content=(b" " * 1024 for _ in range(100))))[0] == 413
+
+
+@given(
+    st.binary(max_size=60),
+    st.sampled_from(["application/json", "multipart/form-data; boundary=a", "multipart/form-data"]),
+)
+def test_junk_is_never_the_servers_fault(http, body, kind):
+    for path in ("generations", "edits"):
+        assert (
+            refusal(http.post(f"/v1/images/{path}", content=body, headers={"content-type": kind}))[0] == 400
+        )
+
+
+def test_a_failing_request_does_not_fail_its_batch_mates(finished_run):
+    good, bad = [Order([1], 0)], [Order([10**6], 0)]
+    first, failure, last = painter_here(Generator, finished_run.folder)._draw_each([good, bad, good])
+    assert isinstance(failure, IndexError)
+    assert largest_difference(first[0], last[0]) == 0
+
+
+def test_a_model_says_what_it_cannot_do(store, tmp_path):
+    folder = train_here(store, tmp_path, {"max_steps": 1}, "gan-cls").folder
+    client = served_here(folder)
+    with pytest.raises(openai.BadRequestError, match="cannot edit"):
+        client.images.edit(image=saved(PHOTO), prompt="a bird")
+    assert [(model.generates, model.edits) for model in client.models.list()] == [(True, False)]
+    with pytest.raises(RayganError, match="cannot edit"):
+        app({"model": str(folder), "editor": str(folder)})
+
+
+def test_a_key_guards_every_call_but_not_the_page(finished_run):
+    http = api_here(finished_run.folder, hashlib.sha256(b"open").digest())
+    for method, path in [("GET", "models"), ("POST", "images/generations"), ("POST", "images/edits")]:
+        for headers in ({}, {"Authorization": "Bearer shut"}, {"Authorization": "open"}):
+            assert refusal(http.request(method, f"/v1/{path}", headers=headers))[0] == 401
+    assert http.get("/v1/models", headers={"Authorization": "Bearer open"}).status_code == 200
+    assert "<title>raygan" in http.get("/").text
+
+
+def test_the_model_is_the_argument_or_the_variable_or_the_latest_run(finished_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(RayganError, match="raygan demo"):
+        app({})
+    for age, name in enumerate("bac"):
+        os.utime(copy_of(finished_run, tmp_path / "runs" / name) / "model/model.safetensors", (0, 100 - age))
+    assert Options().chosen_model() == "runs/b"
+    monkeypatch.setenv("RAYGAN_MODEL", "runs/c")
+    assert (Options().chosen_model(), Options(model="runs/a").chosen_model()) == ("runs/c", "runs/a")
+    with pytest.raises(RayganError, match="Bad argument modle"):
+        app({"modle": "runs/a"})
+
+
+def test_the_cluster_config_is_valid_and_refuses_to_start_without_a_key():
+    from ray.serve.schema import ServeDeploySchema
+
+    (application,) = ServeDeploySchema.model_validate(
+        yaml.safe_load((ROOT / "serve.yaml").read_text())
+    ).applications
+    with pytest.raises(RayganError, match="A key is required"):
+        app(application.args | {"key_file": None})
