@@ -1,16 +1,20 @@
 """Paths that are local or fsspec URLs, atomic writes, and versioned JSON documents."""
 
+import contextlib
 import json
 import os
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import filelock
 from upath import UPath
 
 from raygan.errors import RayganError
 
+LOCK = ".lock"
 Location = str | os.PathLike[str] | UPath
 
 
@@ -61,6 +65,29 @@ def remove_partial_files(folder: UPath) -> None:
 def remove_folder(folder: UPath) -> None:
     if folder.exists():
         folder.fs.rm(folder.path, recursive=True)
+
+
+@contextlib.contextmanager
+def held(folder: UPath) -> Iterator[None]:
+    """Lock a local folder. One that a refusal leaves with nothing in it is removed again."""
+    if not is_local(folder):
+        yield
+        return
+    existed = folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock((folder / LOCK).path, blocking=False).acquire()
+    except filelock.Timeout as error:
+        raise RayganError(f"Another command is training in {folder}. Wait for it, or stop it.") from error
+    with lock:
+        remove_partial_files(folder)
+        try:
+            yield
+        finally:
+            if [path.name for path in folder.iterdir()] == [LOCK]:
+                (folder / LOCK).unlink()
+                if not existed:
+                    folder.rmdir()
 
 
 @dataclass(frozen=True)

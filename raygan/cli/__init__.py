@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from raygan.cli import bench, demo, pictures, prepare, published, recipes, scores, serve, train
+from raygan.cli import bench, demo, pictures, prepare, published, recipes, scores, serve, train, tune
 from raygan.errors import RayganError, UnknownWordWarning
 
 app = typer.Typer(
@@ -29,6 +29,7 @@ for command in (
     scores.fid,
     scores.compare,
     train.ablate,
+    tune.tune,
     published.import_,
     bench.bench,
 ):

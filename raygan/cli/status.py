@@ -6,6 +6,8 @@ import time
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from raygan.training.progress import Progress
 
 LOG_SECONDS = 15
@@ -42,6 +44,15 @@ class StatusLine:
             self._console.print(line, soft_wrap=True)
         else:
             print(line)
+
+    def log(self, line: str) -> None:
+        """What a terminal shows through `display`."""
+        if not self._console.is_terminal:
+            self.say(line)
+
+    def display(self, table: "RenderableType") -> None:
+        if self._console.is_terminal:
+            self._live.update(table)
 
     def show(self, line: str) -> None:
         if self._console.is_terminal:

@@ -10,3 +10,19 @@ class Observer(Protocol):
     def photo_prepared(self) -> None: ...
     def progress(self, progress: Progress) -> None: ...
     def scored(self, done: int, total: int) -> None: ...
+
+
+class Quiet(Observer):
+    """For work that nobody watches."""
+
+    def say(self, message: str) -> None:
+        pass
+
+    def photo_prepared(self) -> None:
+        pass
+
+    def progress(self, progress: Progress) -> None:
+        pass
+
+    def scored(self, done: int, total: int) -> None:
+        pass

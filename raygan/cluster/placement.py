@@ -1,5 +1,6 @@
 """How many workers the cluster has room for, and what each one gets."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,12 @@ class Capacity:
     def nodes_with_cores(self) -> int:
         return sum(node.get("CPU", 0) >= 1 for node in self.nodes)
 
+    def room_for(self, kind: str, share: float) -> int:
+        """How many workers fit that each take this much CPU or GPU. A share of a GPU never spans two."""
+        if share < 1:
+            return int(sum(node.get(kind, 0) for node in self.nodes)) * int(1 / share)
+        return sum(int(node.get(kind, 0) // share) for node in self.nodes)
+
     def workers(self, asked: int | None) -> int:
         """By default, one for each GPU, or else one that has all of a node's cores."""
         if asked and 0 < self.gpus < asked:
@@ -35,7 +42,7 @@ class Capacity:
         if not any(cores):
             raise RayganError("The cluster has no CPUs or GPUs to train on. Start a worker node.")
         for share in range(max(cores), 0, -1):
-            if sum(count // share for count in cores) >= workers:
+            if self.room_for("CPU", share) >= workers:
                 return {"CPU": share}
         workers_per_core = -(-workers // sum(cores))
         return {"CPU": 1000 // workers_per_core / 1000}
@@ -45,3 +52,10 @@ def live_capacity() -> Capacity:
     import ray
 
     return Capacity([node["Resources"] for node in ray.nodes() if node["Alive"]])
+
+
+def local_capacity() -> Capacity:
+    """At least what an embedded Ray would find."""
+    import torch
+
+    return Capacity([{"CPU": os.cpu_count() or 1, "GPU": torch.cuda.device_count()}])

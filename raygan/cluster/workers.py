@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow.fs
 import ray
@@ -24,19 +25,21 @@ from raygan.files import is_local, remove_folder
 from raygan.parts import parts_environment
 from raygan.training.environment import allocator_environment
 from raygan.training.progress import Progress
-from raygan.training.run import Run
+from raygan.training.run import Run, Stop
 
 REPORT_SECONDS = 0.5
 
 
-def fit(run: Run, workers: int, resources: dict[str, float], observer: Observer) -> None:
+def fit(
+    run: Run, workers: int, resources: dict[str, float], observer: Observer, stop: Stop | None = None
+) -> None:
     use_gpu = "GPU" in resources
     backend = "nccl" if use_gpu else "gloo"
     scratch = run.folder / ".ray"
     with tempfile.TemporaryDirectory(prefix="raygan-") as meeting, _relayed(observer) as queue:
         local = LocalTorchConfig(backend, meeting_file=os.path.join(meeting, "store"))
         trainer = ray.train.torch.TorchTrainer(
-            lambda: _work(run, queue),
+            lambda: _work(run, queue, stop),
             torch_config=local if is_embedded() else ray.train.torch.TorchConfig(backend),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=workers, use_gpu=use_gpu, resources_per_worker=resources
@@ -52,16 +55,19 @@ def fit(run: Run, workers: int, resources: dict[str, float], observer: Observer)
             remove_folder(scratch)
 
 
+def ray_storage(folder: UPath) -> dict[str, Any]:
+    remote = None if is_local(folder) else pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(folder.fs))
+    return {"storage_path": folder.path, "storage_filesystem": remote}
+
+
 def _run_config(scratch: UPath, use_gpu: bool) -> ray.train.RunConfig:
-    remote = None if is_local(scratch) else pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(scratch.fs))
     environment = (
         allocator_environment() | parts_environment() | {"DS_ACCELERATOR": "cuda" if use_gpu else "cpu"}
     )
     return ray.train.RunConfig(  # type: ignore[call-arg]  # mypy sees Train V1's.
         # The run folder is what resumes. Ray Train would silently resume any name that it has seen.
         name=f"raygan-{uuid.uuid4().hex[:12]}",
-        storage_path=scratch.path,
-        storage_filesystem=remote,
+        **ray_storage(scratch),
         worker_runtime_env={"env_vars": environment},
     )
 
@@ -79,7 +85,7 @@ def _ordinary_interrupts() -> Iterator[None]:
             signal.signal(signal.SIGINT, handler)
 
 
-def _work(run: Run, queue: Queue) -> None:
+def _work(run: Run, queue: Queue, stop: Stop | None) -> None:
     # Only workers pay for importing DeepSpeed.
     from raygan.training.loop import train
 
@@ -94,7 +100,7 @@ def _work(run: Run, queue: Queue) -> None:
 
     device = ray.train.torch.get_device()
     os.environ["LOCAL_RANK"] = str(device.index or 0)  # DeepSpeed takes it as the number of its GPU.
-    train(run, device, send, queue.put_nowait)
+    train(run, device, send, queue.put_nowait, stop)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import load, save
@@ -20,12 +20,8 @@ BATCH = {"cpu": 8, "cuda": CHUNK}
 Features = dict[str, Tensor]  # By the judge's name.
 # Like `map`, in order. `cluster.spreading` has one that uses Ray.
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
-
-
-class Items(Protocol):
-    """Pictures or captions, made on demand. Each depends on its number alone."""
-
-    def __call__(self, numbers: range) -> Sequence[Any]: ...
+Items = Callable[[range], Sequence[Any]]  # Pictures or captions on demand. Each depends on its number alone.
+Pace = Callable[[int, int], object]  # Told how many are done, of how many.
 
 
 @dataclass(frozen=True)
@@ -34,10 +30,6 @@ class Wanted:
     count: int
     judges: Sequence[str]
     identity: Any = None  # What the items depend on, as JSON. With it, their features are cached.
-
-
-class Pace(Protocol):
-    def __call__(self, done: int, total: int) -> object: ...
 
 
 class _Job(NamedTuple):

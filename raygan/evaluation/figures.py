@@ -14,7 +14,7 @@ from raygan.data.pixels import to_pixels
 from raygan.inference.model import Model
 from raygan.inference.orders import Order
 
-Series = tuple[Sequence[float], Sequence[float]]
+Series = tuple[Sequence[Any], Sequence[float]]
 
 
 def embedded(picture: Image.Image) -> str:

@@ -210,21 +210,36 @@ class EncoderJudge(Judge):
         hashes = {f"{name}_sha256": fingerprint(part) for name, part in self.encoders.named_children()}
         return {"weights": "DAMSM encoders", **hashes, "preprocessing": self.preprocessing}
 
-    @torch.no_grad()
-    def pooled_and_vector(self, pictures: Pictures) -> tuple[Tensor, Tensor]:
-        """The backbone's own features, and their projection to the space of sentences."""
-        encoder = _ready(self.encoders.image_encoder)
+    def pool(self, pictures: Pictures) -> Tensor:
+        """The backbone's own features."""
+        backbone = _ready(self.encoders.image_encoder).backbone
         images = 2 * _unit_pixels(pictures, self.card.networks.image_size, Image.Resampling.BILINEAR) - 1
-        pooled = encoder.backbone.vector(encoder.backbone.regions(images))
-        return pooled.cpu(), encoder.to_vector(pooled).cpu()
+        return backbone.vector(backbone.regions(images))
+
+    def project(self, pooled: Tensor) -> Tensor:
+        return _ready(self.encoders.image_encoder).to_vector(pooled.to(best_device())).cpu()
 
     def _see(self, pictures: Pictures) -> Tensor:
-        return self.pooled_and_vector(pictures)[1]
+        return self.project(self.pool(pictures))
 
     def _read(self, captions: Sequence[str]) -> Tensor:
         tokens = [torch.tensor(self._vocabulary.encode(caption) or [PADDING]) for caption in captions]
         encoder = self.encoders.text_encoder.to(best_device())
         return encoder(pad_sequence(tokens, batch_first=True).to(best_device())).sentence
+
+
+@dataclass(frozen=True)
+class PooledJudge(Judge):
+    """An image encoder's features before their projection, which keeps only what captions speak of."""
+
+    pair: EncoderJudge
+
+    @property
+    def protocol(self) -> dict[str, str]:
+        return self.pair.protocol | {"layer": "pooled"}
+
+    def _see(self, pictures: Pictures) -> Tensor:
+        return self.pair.pool(pictures)
 
 
 class PixelJudge(Judge):

@@ -1,6 +1,7 @@
 """The cheap score that training keeps its best model by, and the warnings that come with it."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,8 +10,8 @@ from torch import Tensor
 
 from raygan.data.subsets import Subset
 from raygan.evaluation import metrics
-from raygan.evaluation.features import CHUNK
-from raygan.evaluation.judges import EncoderJudge, PixelJudge
+from raygan.evaluation.features import Wanted, gather
+from raygan.evaluation.judges import EncoderJudge, PixelJudge, PooledJudge
 from raygan.evaluation.metrics import Statistics
 from raygan.evaluation.subjects import TWIN_SEEDS, Task, draw_trials
 from raygan.evaluation.trials import Trials
@@ -37,14 +38,27 @@ class _Seen(NamedTuple):
 class Validator:
     """The same captions, photos, seeds and judge at every call."""
 
-    def __init__(self, subset: Subset, samples: int, judge: EncoderJudge, size: int, zoom: float) -> None:
+    def __init__(
+        self,
+        subset: Subset,
+        samples: int,
+        judge: EncoderJudge,
+        size: int,
+        zoom: float,
+        identity: object = None,
+    ) -> None:
+        """With the subset's `identity`, runs that share a judge share the real photos' features too."""
         self._trials, self._judge = Trials(subset, seed=0, photos=samples), judge
         self._numbers = numbers = range(self._trials.photos)
         self._captions = {
             "text": judge.features([self._trials.caption(trial) for trial in numbers]),
             "edit": judge.features([self._trials.edit(trial).caption for trial in numbers]),
         }
-        real = self._see([self._trials.crop(trial, size, zoom)[0] for trial in numbers])
+        self._judges = {"pooled": PooledJudge(judge), "pixels": PixelJudge()}
+        real = self._see(
+            lambda chunk: [self._trials.crop(trial, size, zoom)[0] for trial in chunk],
+            identity and ["validation", identity, size, zoom],
+        )
         self._real = Statistics.of(real.pooled)
         self._real_following = _following(real.vectors, self._captions["text"])
         self._real_variety = _mean_distance(real.pixels, real.pixels.roll(1, 0))
@@ -54,7 +68,7 @@ class Validator:
         able: dict[Task, bool] = {"text": model.can_generate, "edit": model.can_edit}
         results, variety = [], None
         for task in (task for task in able if able[task]):
-            seen = self._see(draw_trials(model, self._trials, task, 0, self._numbers))
+            seen = self._see(functools.partial(draw_trials, model, self._trials, task, 0))
             distance = metrics.frechet_distance(Statistics.of(seen.pooled), self._real) / max(
                 self._real.variance, 1e-12
             )
@@ -86,10 +100,9 @@ class Validator:
             )
         return warnings
 
-    def _see(self, pictures: Sequence[Image.Image]) -> _Seen:
-        chunks = (pictures[start : start + CHUNK] for start in range(0, len(pictures), CHUNK))
-        pooled, vectors = zip(*map(self._judge.pooled_and_vector, chunks), strict=True)
-        return _Seen(torch.cat(pooled), torch.cat(vectors), PixelJudge().features(pictures))
+    def _see(self, pictures: Callable[[range], Sequence[Image.Image]], identity: object = None) -> _Seen:
+        (found,) = gather([Wanted(pictures, len(self._numbers), list(self._judges), identity)], self._judges)
+        return _Seen(found["pooled"], self._judge.project(found["pooled"]), found["pixels"])
 
 
 def _following(vectors: Tensor, captions: Tensor) -> float:

@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 from upath import UPath
 
 from raygan.errors import RayganError
 from raygan.files import locate
-from raygan.recipes.resolve import BUILT_IN, find, read_mapping
+from raygan.recipes.resolve import BUILT_IN, find, read_section
 from raygan.settings import Section
 
 
@@ -27,11 +27,7 @@ def read_ablation(name: str) -> Ablation:
     path = built_in.get(name) or locate(name)
     if not path.is_file():
         raise RayganError(f"There is no ablation or file {name!r}. The ablations are {', '.join(built_in)}.")
-    try:
-        ablation = Ablation.model_validate(read_mapping(path, "an ablation"))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise RayganError(f"In {path}, {'.'.join(map(str, first['loc']))}: {first['msg']}.") from error
+    ablation = read_section(path, Ablation, "an ablation")
     rows = {
         label: Row(recipe=str(find(row.recipe, path)), settings=row.settings)
         for label, row in ablation.rows.items()

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -15,6 +15,7 @@ from raygan.settings import Settings, Size, flatten
 
 BUILT_IN = Path(__file__).parent
 NOT_SETTINGS = ("description", "extends", "at_tiny_size", "at_paper_size", "under_paper_protocol")
+Parsed = TypeVar("Parsed", bound=BaseModel)
 OTHER_LENGTH = {"epochs": "images", "images": "epochs"}
 
 
@@ -51,7 +52,7 @@ def resolve(recipe: str, size: Size, overrides: Mapping[str, Any] | None = None)
     if _merge([*layers, overrides]).get("protocol") == "paper":
         layers += [document.get("under_paper_protocol") or {} for document in lineage]
     values = _merge([*layers, overrides])
-    _refuse_unknown(values)
+    refuse_unknown(values)
     try:
         settings = Settings.model_validate(_nest(values | {"recipe": find(recipe).stem, "size": size}))
     except ValidationError as error:
@@ -77,7 +78,7 @@ def find(recipe: str, beside: UPath | None = None) -> UPath:
     return path
 
 
-def read_mapping(path: UPath, kind: str) -> dict[str, Any]:
+def _read_mapping(path: UPath, kind: str) -> dict[str, Any]:
     try:
         document = yaml.safe_load(path.read_bytes())
     except yaml.YAMLError as error:
@@ -87,8 +88,24 @@ def read_mapping(path: UPath, kind: str) -> dict[str, Any]:
     return document
 
 
+def read_section(
+    path: UPath, section: type[Parsed], kind: str, changes: Mapping[str, Any] | None = None
+) -> Parsed:
+    try:
+        return section.model_validate(_read_mapping(path, kind) | dict(changes or {}))
+    except ValidationError as error:
+        first = max(error.errors(), key=lambda each: each["type"] == "extra_forbidden")
+        place, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        if first["type"] == "extra_forbidden":
+            nearest = difflib.get_close_matches(str(first["loc"][-1]), section.model_fields, n=1)
+            cause = "no such key" + "".join(f". Did you mean {name}" for name in nearest)
+        raise RayganError(
+            f"In {path}, {place or 'the top level'}: {cause}{'?' if 'mean' in cause else '.'}"
+        ) from error
+
+
 def _read(path: UPath) -> dict[str, Any]:
-    document = read_mapping(path, "a recipe")
+    document = _read_mapping(path, "a recipe")
     for block in NOT_SETTINGS[2:]:
         if not isinstance(document.get(block) or {}, dict):
             raise RayganError(f"In {path}, {block} must hold `name: value` pairs.")
@@ -126,7 +143,7 @@ def _setting_names(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
             yield f"{prefix}{name}"
 
 
-def _refuse_unknown(values: Mapping[str, Any]) -> None:
+def refuse_unknown(values: Iterable[str]) -> None:
     known = [name for name in _setting_names(Settings) if name not in ("recipe", "size")]
     for name in values:
         if name not in known and not name.startswith("loss.own."):

@@ -12,4 +12,4 @@ def confine_replica() -> None:
     """
     if ray.is_initialized() and (address := ray.util.get_node_ip_address()) == "127.0.0.1":
         add_port = replica.add_port_to_grpc_server  # type: ignore[attr-defined]
-        replica.add_port_to_grpc_server = lambda server, _: add_port(server, f"{address}:0")  # type: ignore[attr-defined,assignment]
+        replica.add_port_to_grpc_server = lambda server, _: add_port(server, f"{address}:0")  # type: ignore[attr-defined]

@@ -22,7 +22,7 @@ from raygan.training.average import Average
 from raygan.training.journal import Journal
 from raygan.training.progress import Pace, Progress
 from raygan.training.publishing import Publisher
-from raygan.training.run import Run
+from raygan.training.run import Run, Stop
 from raygan.training.runtime import Runtime
 from raygan.training.step import Step, initial_system
 
@@ -32,6 +32,7 @@ def train(
     device: torch.device,
     report: Callable[[Progress], object] = lambda _: None,
     warn: Callable[[str], object] = lambda _: None,
+    stop: Stop | None = None,
 ) -> None:
     """Train the phases that are left, each from its last checkpoint."""
     settings, left = run.settings, run.phases_left()
@@ -43,9 +44,10 @@ def train(
         system.load_state_dict(system.state_dict() | read_encoders(source)[1].state_dict())
         _keep_encoders(run, system)
     for phase in settings.phases:
+        last_step = stop.step if stop and stop.phase == phase else run.steps_wanted(phase)
         if phase in left:
             try:
-                Phase(run, phase, system, runtime).train(report, warn)
+                Phase(run, phase, last_step, system, runtime).train(report, warn)
             except DivergedError as error:
                 saved = run.steps_done(phase)
                 kept = f"The checkpoint of step {saved} is intact" if saved else "It had no checkpoint yet"
@@ -54,6 +56,8 @@ def train(
                     f"{kept}. Try a lower learning rate or loss weight, in a new run."
                 ) from error
             dist.barrier()
+        if stop and stop.phase == phase:
+            return
         # From the file even if it was just trained: all workers, and a resumed run, then agree exactly.
         checkpoints.load_result(run, phase, system)
         if phase == "matching":
@@ -67,12 +71,12 @@ def _keep_encoders(run: Run, system: System) -> None:
 
 
 class Phase:
-    def __init__(self, run: Run, name: str, system: System, runtime: Runtime) -> None:
+    def __init__(self, run: Run, name: str, last_step: int, system: System, runtime: Runtime) -> None:
         self.run, self.name, self.runtime = run, name, runtime
         self.settings, self.schedule = run.settings, run.settings.schedule(name)
         self.images_per_step = self.settings.images_per_step(name)
         self.accumulation = self.settings.micro_batches_per_step // dist.get_world_size()
-        self.first_step, self.last_step = run.steps_done(name) + 1, run.steps_wanted(name)
+        self.first_step, self.last_step = run.steps_done(name) + 1, last_step
         store = Store(run.record.data.store)
         self.training, self.validation = training_and_validation(store, self.settings.data.validation_share)
         self.step = Step(system, self.settings, name, runtime, self.accumulation)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import filelock
 from upath import UPath
 
 from raygan import recipes
@@ -15,14 +14,13 @@ from raygan.data.store import STORE, Store
 from raygan.data.subsets import Subset, training_and_validation
 from raygan.data.vocabulary import Vocabulary, split_words
 from raygan.errors import RayganError
-from raygan.files import is_local, locate, remove_partial_files
+from raygan.files import LOCK, held, locate
 from raygan.inference.model_folder import read_encoders
 from raygan.networks.pretrained import is_weights_file
 from raygan.recipes.compatibility import needs_boxes
 from raygan.settings import Settings, Size, flatten
 from raygan.training.run import OWN_STORE, RUN, DataRecord, Run, RunRecord
 
-_LOCK = ".lock"
 LEAST_KNOWN_WORDS = 0.5
 
 
@@ -53,10 +51,10 @@ def planned_run(
         if settings.micro_batches is None:
             settings = settings.model_copy(update={"micro_batches": saved.settings.micro_batches})
         _refuse_differences(folder, saved.settings, settings)
-    with _held(folder):
+    with held(folder):
         store = _store_for(request.data, folder, saved, on_photo)
         training, _ = training_and_validation(store, settings.data.validation_share)
-        _refuse_unfit_data(settings, training, None if saved else words)
+        refuse_unfit_data(settings, training, None if saved else words)
         words = words or Vocabulary.from_captions(training.captions()).words
         data = DataRecord(store=str(store.path), fingerprint=store.fingerprint, training_photos=len(training))
         yield Run(folder, RunRecord(settings=settings, data=data, vocabulary=words))
@@ -104,7 +102,7 @@ def _with_encoders(settings: Settings, saved: Run | None) -> tuple[Settings, lis
     ), words
 
 
-def _refuse_unfit_data(settings: Settings, training: Subset, words: list[str] | None) -> None:
+def refuse_unfit_data(settings: Settings, training: Subset, words: list[str] | None) -> None:
     if needs_boxes(settings) and not any(training.split.column("box")):
         raise RayganError(
             f"{settings.recipe} needs a box around each subject, and this data has none. CUB has them."
@@ -125,14 +123,12 @@ def _refuse_unfit_data(settings: Settings, training: Subset, words: list[str] | 
 def _saved_run(folder: UPath) -> Run | None:
     if RUN.is_in(folder):
         return Run.open(folder)
-    if folder.is_file() or (
-        folder.exists() and {path.name for path in folder.iterdir()} - {OWN_STORE, _LOCK}
-    ):
+    if folder.is_file() or (folder.exists() and {path.name for path in folder.iterdir()} - {OWN_STORE, LOCK}):
         raise RayganError(f"{folder} is not empty and is not a run. Give a new folder to --out.")
     return None
 
 
-def _may_change(name: str) -> bool:
+def may_change(name: str) -> bool:
     """Whether a setting leaves the meaning of the steps already taken as it is."""
     return (
         name in ("recipe", "max_steps", "last_phase", "validation.samples")
@@ -143,7 +139,7 @@ def _may_change(name: str) -> bool:
 
 def _refuse_differences(folder: UPath, saved: Settings, asked: Settings) -> None:
     before, now = flatten(saved.model_dump()), flatten(asked.model_dump())
-    names = [name for name in before | now if before.get(name) != now.get(name) and not _may_change(name)]
+    names = [name for name in before | now if before.get(name) != now.get(name) and not may_change(name)]
     if names:
         names = ["recipe", *names] if saved.recipe != asked.recipe else names
         differences = "; ".join(f"{name} is {before.get(name)}, not {now.get(name)}" for name in names[:4])
@@ -167,26 +163,3 @@ def _store_for(data: str, folder: UPath, saved: Run | None, on_photo: Callable[[
         if store is None and STORE.is_in(folder / OWN_STORE):
             return Store(folder / OWN_STORE)
     return store or prepare(read_source(data), folder / OWN_STORE, on_photo)
-
-
-@contextlib.contextmanager
-def _held(folder: UPath) -> Iterator[None]:
-    """Lock a local run folder. One that a refusal leaves with nothing in it is removed again."""
-    if not is_local(folder):
-        yield
-        return
-    existed = folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock((folder / _LOCK).path, blocking=False).acquire()
-    except filelock.Timeout as error:
-        raise RayganError(f"Another command is training in {folder}. Wait for it, or stop it.") from error
-    with lock:
-        remove_partial_files(folder)
-        try:
-            yield
-        finally:
-            if [path.name for path in folder.iterdir()] == [_LOCK]:
-                (folder / _LOCK).unlink()
-                if not existed:
-                    folder.rmdir()

@@ -51,7 +51,11 @@ class Publisher:
         if self._samples >= 2:
             judge = EncoderJudge.load(settings.validation.judge or str(run.encoders_folder))
             size, zoom = self._model.image_size, settings.data.resize_before_crop
-            self._validator = Validator(validation, self._samples, judge, size, zoom)
+            identity = settings.validation.judge and [
+                run.record.data.fingerprint,
+                settings.data.validation_share,
+            ]
+            self._validator = Validator(validation, self._samples, judge, size, zoom, identity)
 
     def validate(self, step: int) -> Validation | None:
         if self._validator is None:

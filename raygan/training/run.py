@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import ValidationError
 from upath import UPath
@@ -30,6 +30,13 @@ class RunRecord(Section):
     settings: Settings
     data: DataRecord
     vocabulary: list[str]
+
+
+class Stop(NamedTuple):
+    """A place at which to save and leave a run that is not finished."""
+
+    phase: str
+    step: int
 
 
 class Best(Section):

@@ -23,10 +23,15 @@ _READ_BY = {
 }
 
 
+def settings_read_by(phase: str) -> tuple[str, ...]:
+    """How the names start of all the settings that act in a phase or before it."""
+    return _READ_BY[phase]
+
+
 def dependencies(run: Run, phase: str) -> dict[str, Any]:
     """All that the weights at the end of a phase depend on."""
     settings, phases = flatten(run.settings.model_dump()), run.settings.phases
-    read = {name: value for name, value in settings.items() if name.startswith(_READ_BY[phase])}
+    read = {name: value for name, value in settings.items() if name.startswith(settings_read_by(phase))}
     steps = [run.steps_wanted(earlier) for earlier in phases[: phases.index(phase) + 1]]
     return read | {"steps": steps, "data": run.record.data.fingerprint}
 

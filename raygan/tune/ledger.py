@@ -1,0 +1,111 @@
+"""The sweep folder. Its own JSON files say what has been tried, so resuming needs none of Tune's pickles."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from upath import UPath
+
+from raygan.errors import RayganError
+from raygan.files import Format, remove_folder, write_atomically
+from raygan.settings import Section, flatten
+from raygan.tune.sweep import Space, Values
+
+SWEEP = Format("sweep", "sweep.json", version=1)
+Status = Literal["running", "finished", "stopped early", "diverged", "impossible"]
+_MAY_CHANGE = ("trials", "cpus_per_worker", "gpus_per_worker")
+
+
+class Trial(Section):
+    number: int  # 0 has the recipe's own values.
+    values: Values
+    status: Status = "running"
+    scores: list[float] = []  # One for each rung that it has reached.
+    steps: int = 0
+    full_steps: int = 0  # What it would take to the end, the shared phases aside.
+    cause: str = ""
+
+    @property
+    def standing(self) -> tuple[bool, int, float]:
+        """Scores compare only at the same rung."""
+        return (
+            self.status not in ("diverged", "impossible"),
+            len(self.scores),
+            self.scores[-1] if self.scores else 0,
+        )
+
+
+@dataclass(frozen=True)
+class Ledger:
+    folder: UPath
+
+    def saved_size(self) -> Any:
+        return SWEEP.read(self.folder)["size"] if SWEEP.is_in(self.folder) else None
+
+    def begin(self, space: Space, fingerprint: str) -> None:
+        """Record what the sweep is, or refuse to go on with another."""
+        asked = {
+            "size": space.size,
+            "data": fingerprint,
+            **space.sweep.model_dump(mode="json", exclude=set(_MAY_CHANGE)),
+        }
+        if not SWEEP.is_in(self.folder):
+            SWEEP.write(self.folder, asked)
+        before, now = flatten(SWEEP.read(self.folder)), flatten(asked)
+        for name in (name for name in before | now if before.get(name) != now.get(name)):
+            raise RayganError(
+                f"{self.folder} holds another sweep: its {name} is {before.get(name)}, not {now.get(name)}.\n"
+                "Repeat its command to resume it, or give a new folder to --out."
+            )
+
+    def run_folder(self, number: int) -> UPath:
+        return self.folder / "trials" / f"{number:03d}"
+
+    def trials(self) -> list[Trial]:
+        self.folder.fs.invalidate_cache()  # Other processes write them.
+        files = (self.folder / "trials").glob("[0-9]*.json")
+        return sorted(
+            (Trial.model_validate_json(file.read_bytes()) for file in files), key=lambda trial: trial.number
+        )
+
+    def trial(self, number: int) -> Trial | None:
+        file = self.run_folder(number).with_suffix(".json")
+        file.fs.invalidate_cache()
+        return Trial.model_validate_json(file.read_bytes()) if file.is_file() else None
+
+    def save(self, trial: Trial) -> Trial:
+        write_atomically(
+            self.run_folder(trial.number).with_suffix(".json"), trial.model_dump_json(indent=1).encode()
+        )
+        return trial
+
+    def ranking(self) -> list[Trial]:
+        return sorted(self.trials(), key=lambda trial: trial.standing, reverse=True)
+
+    def best(self) -> Trial | None:
+        return next((trial for trial in self.ranking() if trial.status == "finished"), None)
+
+    def prune(self) -> None:
+        """An ended trial keeps its metrics and last sheet. The first and the best keep their models."""
+        ended = [trial for trial in self.ranking() if trial.status != "running"]
+        best = next((trial.number for trial in ended if trial.status == "finished"), 0)
+        for trial in ended:
+            folder = self.run_folder(trial.number)
+            for name in (
+                "checkpoints",
+                "encoders",
+                "best",
+                "tensorboard",
+                *["model"] * (trial.number not in (0, best)),
+            ):
+                remove_folder(folder / name)
+            for sheet in self.sheets(trial.number)[:-1]:
+                sheet.unlink()
+
+    def sheets(self, number: int) -> list[UPath]:
+        """Oldest first."""
+        samples = self.run_folder(number) / "samples"
+        return [
+            file
+            for phase in ("synthesis", "correction")
+            for file in sorted(samples.glob(f"{phase}/*.jpg"), key=str)
+        ]

@@ -1,0 +1,128 @@
+"""`raygan tune`, from the request to best.yaml. Every refusal comes before any trial starts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from raygan.cluster import launch
+from raygan.cluster.connection import connected, has_cluster
+from raygan.cluster.observer import Observer
+from raygan.cluster.placement import Capacity, live_capacity, local_capacity
+from raygan.data.prepare import is_store, prepare
+from raygan.data.sources import read_source
+from raygan.data.store import Store
+from raygan.data.subsets import training_and_validation
+from raygan.errors import RayganError
+from raygan.files import LOCK, held, locate
+from raygan.settings import MAX_SEED, Settings
+from raygan.training.planning import Request, refuse_unfit_data
+from raygan.training.run import OWN_STORE, Run
+from raygan.training.sharing import settings_read_by
+from raygan.tune import results
+from raygan.tune.ledger import SWEEP, Ledger
+from raygan.tune.sweep import Space, Sweep
+
+_PREPARED = {OWN_STORE, LOCK}
+
+
+def tune(sweep: Sweep, request: Request, observer: Observer, show: Callable[[Ledger], object]) -> Ledger:
+    """`request` gives the data, the folder, the size and further fixed settings."""
+    launch.refuse_temporary_output(request.out)
+    ledger = Ledger(locate(request.out))
+    folder = ledger.folder
+    if folder.is_file() or (
+        folder.exists() and not SWEEP.is_in(folder) and {path.name for path in folder.iterdir()} - _PREPARED
+    ):
+        raise RayganError(f"{request.out} is not empty and is not a sweep. Give a new folder to --out.")
+    sweep = sweep.model_copy(update={"settings": sweep.settings | dict(request.overrides)})
+    space = Space(sweep, request.size or ledger.saved_size() or launch.default_size())
+    if not has_cluster():
+        _room(local_capacity(), sweep)
+    with held(folder):
+        is_ready = is_store(request.data)
+        store = (
+            Store(request.data)
+            if is_ready
+            else prepare(read_source(request.data), folder / OWN_STORE, observer.photo_prepared)
+        )
+        _refuse_unscorable(space.base, store)
+        launch.fetch_backbones(space.base)
+        ledger.begin(space, store.fingerprint)
+        trials = ledger.trials()
+        if len(trials) < space.trials or any(trial.status == "running" for trial in trials):
+            base = Request(sweep.recipe, str(store.path), request.out, space.size, sweep.workers)
+            _search(space, ledger, base, observer, show)
+        ledger.prune()
+        results.write(space, ledger)
+    return ledger
+
+
+def _search(
+    space: Space, ledger: Ledger, base: Request, observer: Observer, show: Callable[[Ledger], object]
+) -> None:
+    with connected():
+        from raygan.tune.trial import Trainer
+        from raygan.tune.tuner import run_trials
+
+        resources, at_once = _room(live_capacity(), space.sweep)
+        fixed = (
+            {"micro_batches": space.base.micro_batches or space.sweep.workers}
+            if "micro_batches" not in space.baseline
+            else {}
+        )
+        base = replace(base, overrides=fixed | {"validation.judge": _judge(space, ledger, base, observer)})
+        shared = _shared_phases(space, ledger, base, observer)
+        observer.say(f"Running {space.trials} trials, {at_once} at a time.")
+        errors = run_trials(Trainer(space, ledger, base, shared, resources), at_once, lambda: show(ledger))
+    if errors:
+        cause = getattr(errors[0], "cause", errors[0])
+        if not isinstance(cause, RayganError | OSError):
+            raise errors[0]
+        raise RayganError(f"{len(errors)} of the trials could not end. {cause}")
+
+
+def _room(capacity: Capacity, sweep: Sweep) -> tuple[dict[str, float], int]:
+    """What each worker gets, and how many trials fit at once."""
+    kind, share = ("GPU", sweep.gpus_per_worker) if capacity.gpus else ("CPU", sweep.cpus_per_worker)
+    room = capacity.room_for(kind, share)
+    if room < sweep.workers:
+        raise RayganError(
+            f"A trial needs {sweep.workers} workers with {share:g} {kind} each, and there is room for "
+            f"{room}. "
+            "Lower workers, or add nodes."
+        )
+    return {kind: share}, room // sweep.workers
+
+
+def _refuse_unscorable(settings: Settings, store: Store) -> None:
+    training, validation = training_and_validation(store, settings.data.validation_share)
+    refuse_unfit_data(settings, training, None)
+    if min(len(validation), settings.validation.samples) < 2 or "synthesis" not in settings.phases:
+        raise RayganError(
+            "A sweep scores pictures on the validation split, and this one would have none. "
+            "It needs data.validation_share, validation.samples and the synthesis phase."
+        )
+
+
+def _judge(space: Space, ledger: Ledger, base: Request, observer: Observer) -> str:
+    """Encoders from another seed, so that no trial changes them or is trained against them."""
+    if space.base.validation.judge:
+        return space.base.validation.judge
+    observer.say("Training the encoders that judge every trial.")
+    own = {"seed": (space.base.seed + 1) % MAX_SEED, "last_phase": "matching", "pretrained.encoders": None}
+    request = replace(base, out=str(ledger.folder / "judge"), overrides=space.overrides({}) | own)
+    return str(launch.train(request, observer).encoders_folder)
+
+
+def _shared_phases(space: Space, ledger: Ledger, base: Request, observer: Observer) -> Run | None:
+    swept = space.tied(space.baseline)
+    untouched = [
+        phase
+        for phase in space.base.phases[:-1]
+        if not any(name.startswith(settings_read_by(phase)) for name in swept)
+    ]
+    if not untouched:
+        observer.say("The swept settings act in every phase, so each trial trains them all.")
+        return None
+    observer.say(f"Training what the swept settings do not touch, once: {' and '.join(untouched)}.")
+    overrides = space.overrides({}) | dict(base.overrides) | {"last_phase": untouched[-1]}
+    return launch.train(replace(base, out=str(ledger.folder / "shared"), overrides=overrides), observer)

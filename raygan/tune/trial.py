@@ -1,0 +1,88 @@
+"""One trial: a Ray Train run, taken a rung at a time.
+
+No worker is alive while Tune decides, so stopping a trial leaves nothing behind that holds the cluster.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from raygan.cluster.observer import Quiet
+from raygan.cluster.workers import fit
+from raygan.errors import DivergedError, RayganError
+from raygan.training.planning import Request, planned_run, with_workers
+from raygan.training.run import Run, Stop
+from raygan.training.sharing import borrow
+from raygan.tune.ledger import Ledger, Trial
+from raygan.tune.sweep import Space
+
+REDUCTION = 3
+RUNGS = (1, 3, 9)  # In ninths of a trial's GAN steps.
+
+
+@dataclass(frozen=True)
+class Trainer:
+    space: Space
+    ledger: Ledger
+    request: Request  # Its overrides name the judge.
+    shared: Run | None
+    resources: dict[str, float]
+
+    @property
+    def rungs(self) -> tuple[int, ...]:
+        return RUNGS if self.space.sweep.stops_early else RUNGS[-1:]
+
+    def __call__(self, number: int, report: Callable[[dict[str, Any]], None]) -> None:
+        """Reports the scores that are on record again, so that a resumed search learns from them."""
+        trial = self.ledger.trial(number)
+        assert trial is not None
+        for index, rung in enumerate(self.rungs):
+            if index == len(trial.scores) and trial.status == "running":
+                trial = self.ledger.save(self._advanced(trial, rung))
+            if index == len(trial.scores):
+                break
+            report({"score": trial.scores[index], "ninths": rung})
+
+    def _advanced(self, trial: Trial, rung: int) -> Trial:
+        # The first trial's values are the recipe's own, but a setting that is tied to one may differ from it.
+        values = self.space.overrides(trial.values if trial.number else {})
+        request = replace(
+            self.request,
+            out=str(self.ledger.run_folder(trial.number)),
+            overrides={**values, **self.request.overrides},
+        )
+        try:
+            self.space.resolve(trial.values)
+        except RayganError as error:
+            return trial.model_copy(update={"status": "impossible", "cause": str(error)})
+        with planned_run(request, lambda: self.space.size) as planned:
+            run, workers = with_workers(planned, self.space.sweep.workers)
+            run.save()
+            borrow(run, [self.shared] if self.shared else [])
+            own = [
+                phase
+                for phase in run.settings.phases
+                if not self.shared or phase not in self.shared.settings.phases
+            ]
+            stop = _stop_at(run, [phase for phase in own if phase != "matching"], rung / RUNGS[-1])
+            try:
+                if run.steps_done(stop.phase) < stop.step:
+                    fit(run, workers, self.resources, Quiet(), stop)
+            except DivergedError as error:
+                update: dict[str, Any] = {"status": "diverged", "cause": str(error).partition("\n")[0]}
+            else:
+                (line,) = (line for line in run.metrics() if (line["phase"], line["step"]) == stop)
+                status = "finished" if rung == RUNGS[-1] else "running"
+                update = {"status": status, "scores": [*trial.scores, line["validation/score"]]}
+            steps = {"steps": sum(map(run.steps_done, own)), "full_steps": sum(map(run.steps_wanted, own))}
+            return trial.model_copy(update=update | steps)
+
+
+def _stop_at(run: Run, phases: list[str], share: float) -> Stop:
+    steps = math.ceil(share * sum(map(run.steps_wanted, phases)))
+    for phase in phases[:-1]:
+        if steps <= run.steps_wanted(phase):
+            return Stop(phase, steps)
+        steps -= run.steps_wanted(phase)
+    return Stop(phases[-1], steps)
