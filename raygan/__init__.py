@@ -1,6 +1,6 @@
 """GANs that draw a picture from a caption and edit a photo by one."""
 
-from os import PathLike
+import os
 from typing import TYPE_CHECKING
 
 from raygan.errors import RayganError, UnknownWordWarning
@@ -10,8 +10,11 @@ if TYPE_CHECKING:
 
 __all__ = ["RayganError", "UnknownWordWarning", "load"]
 
+# Torch reads this at its first allocation. Without it, every page of a large tensor faults anew at each use.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
-def load(path: str | PathLike[str], device: str | None = None) -> "Model":
+
+def load(path: str | os.PathLike[str], device: str | None = None) -> "Model":
     """Open a run folder or a model folder, on `device` or else on a GPU if there is one."""
     # Imported here so that `import raygan`, and with it `raygan --help`, does not wait for torch.
     from raygan.inference.model import Model

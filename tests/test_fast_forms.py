@@ -22,7 +22,7 @@ from tests.gradients import LENGTHS, assert_same, random, random_text
 from tests.training import small_batch, small_settings, small_system
 
 
-@given(st.integers(1, 20), st.integers(12, 20), st.booleans())
+@given(st.integers(1, 20), st.integers(10, 20), st.booleans())
 def test_upsampling_conv(height, width, bias):
     conv, features = UpsamplingConv(3, 4, bias).double(), random(2, 3, height, width)
     plain = F.conv2d(

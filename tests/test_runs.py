@@ -88,7 +88,7 @@ def test_a_longer_run_sets_aside_what_depended_on_the_phase_that_goes_on(store, 
 
 def test_the_best_model_and_its_checkpoint_are_kept(store, tmp_path, monkeypatch):
     scores = iter([0.1, 0.7, 0.3, 0.2, 0.4])
-    monkeypatch.setattr(Validator, "__call__", lambda *_: Validation(next(scores), 1, 1, 1))
+    monkeypatch.setattr(Validator, "__call__", lambda *_: Validation(next(scores), 1, 1, 1, 1))
     run = train_here(store, tmp_path / "long", {"max_steps": 5, "matching.images": 4}, "dm-gan")
     assert run.checkpointed_steps("synthesis") == [2, 4, 5]
     assert [line["validation/score"] for line in metrics(run)[1:]] == [0.1, 0.7, 0.3, 0.2, 0.4]

@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from raygan.data.pixels import to_images
 from raygan.data.subsets import Subset
 from raygan.evaluation import metrics
 from raygan.evaluation.features import Wanted, gather
@@ -20,17 +22,19 @@ from raygan.inference.model import Model
 # Below these shares of what real photos reach, pictures have collapsed, or ignore their captions.
 LEAST_VARIETY, LEAST_FOLLOWING = 0.1, 0.2
 _CLEARLY_FOLLOWING = 0.6
+_EDGE_GRID = 12
 
 
 class Validation(NamedTuple):
-    score: float  # following / (1 + distance): from 0 to 1, and higher is better.
-    distance: float  # Fréchet, in the judge's backbone, over the real photos' variance.
+    score: float  # retrieval / (1 + distance): from 0 to 1, and higher is better.
+    retrieval: float  # The mean reciprocal rank of a picture's caption among all the captions.
+    distance: float  # Fréchet, over the real photos' variance: the mean for backbone features and for edges.
     following: float  # How often a picture fits its caption better than another. Chance is a half.
     variety: float  # The pixel distance between two pictures of one caption, over that between two photos.
 
 
 class _Seen(NamedTuple):
-    pooled: Tensor
+    statistics: list[Statistics]
     vectors: Tensor
     pixels: Tensor
 
@@ -59,57 +63,66 @@ class Validator:
             lambda chunk: [self._trials.crop(trial, size, zoom)[0] for trial in chunk],
             identity and ["validation", identity, size, zoom],
         )
-        self._real = Statistics.of(real.pooled)
-        self._real_following = _following(real.vectors, self._captions["text"])
+        self._real = real.statistics
+        _, self._real_following = _fit(real.vectors, self._captions["text"])
         self._real_variety = _mean_distance(real.pixels, real.pixels.roll(1, 0))
 
     def __call__(self, model: Model) -> Validation:
         """The mean over what the model can do: drawing from a caption, and editing toward one."""
         able: dict[Task, bool] = {"text": model.can_generate, "edit": model.can_edit}
-        results, variety = [], None
+        results, varieties = [], []
         for task in (task for task in able if able[task]):
             seen = self._see(functools.partial(draw_trials, model, self._trials, task, 0))
-            distance = metrics.frechet_distance(Statistics.of(seen.pooled), self._real) / max(
-                self._real.variance, 1e-12
-            )
-            following = _following(seen.vectors, self._captions[task])
-            results.append((following / (1 + distance), distance, following))
-            if variety is None:  # An editor takes its variety from the photo, and not from the seed.
+            distance = sum(
+                metrics.frechet_distance(own, real) / max(real.variance, 1e-12)
+                for own, real in zip(seen.statistics, self._real, strict=True)
+            ) / len(self._real)
+            retrieval, following = _fit(seen.vectors, self._captions[task])
+            results.append((retrieval / (1 + distance), retrieval, distance, following))
+            others = seen.pixels.roll(1, 0)  # An editor takes its variety from the photo, not from the seed.
+            if task == "text":
                 few = self._numbers[: max(len(self._numbers) // 4, 2)]
-                others = seen.pixels.roll(1, 0)
-                if task == "text":
-                    others = PixelJudge().features(draw_trials(model, self._trials, task, TWIN_SEEDS, few))
-                variety = _mean_distance(seen.pixels[: len(others)], others) / max(self._real_variety, 1e-6)
-        return Validation._make([*torch.tensor(results).mean(0).tolist(), variety])
+                others = PixelJudge().features(draw_trials(model, self._trials, task, TWIN_SEEDS, few))
+            varieties.append(
+                _mean_distance(seen.pixels[: len(others)], others) / max(self._real_variety, 1e-6)
+            )
+        return Validation._make([*torch.tensor(results).mean(0).tolist(), min(varieties)])
 
     def warnings(self, validation: Validation) -> dict[str, str]:
         warnings = {}
         if validation.variety < LEAST_VARIETY:
             warnings["collapse"] = (
-                f"The pictures have collapsed: two of one caption differ by {validation.variety:.0%} of what "
-                "photos do. "
-                "Try a lower learning rate or a lower loss.damsm."
+                f"The pictures have collapsed: they vary {validation.variety:.0%} as much as photos do. "
+                "Try a lower learning rate, or more model.generator.noise."
             )
         lead, real_lead = validation.following - 0.5, self._real_following - 0.5
         if self._real_following > _CLEARLY_FOLLOWING and lead < LEAST_FOLLOWING * real_lead:
             warnings["caption"] = (
                 "The pictures ignore their captions: they fit their own better than another "
-                f"{validation.following:.0%} "
-                f"of the time, and photos do {self._real_following:.0%}. "
+                f"{validation.following:.0%} of the time, and photos do {self._real_following:.0%}. "
                 "Train longer, or raise loss.damsm or loss.ranking."
             )
         return warnings
 
     def _see(self, pictures: Callable[[range], Sequence[Image.Image]], identity: object = None) -> _Seen:
         (found,) = gather([Wanted(pictures, len(self._numbers), list(self._judges), identity)], self._judges)
-        return _Seen(found["pooled"], self._judge.project(found["pooled"]), found["pixels"])
+        statistics = [Statistics.of(found["pooled"]), Statistics.of(_edges(found["pixels"]))]
+        return _Seen(statistics, self._judge.project(found["pooled"]), found["pixels"])
 
 
-def _following(vectors: Tensor, captions: Tensor) -> float:
-    """Each caption's own picture against every other picture's fit to it, with ties as halves."""
-    fits = torch.nn.functional.normalize(captions, dim=1) @ torch.nn.functional.normalize(vectors, dim=1).T
-    count = len(fits)
-    return 0.5 + (fits.diagonal()[:, None] - fits).sign().sum().item() / (2 * count * (count - 1))
+def _edges(pixels: Tensor) -> Tensor:
+    """Where a picture has edges, and how strong. A small backbone sees colour, and misses shape and blur."""
+    images = to_images(pixels)
+    steps = images.diff(dim=2)[..., 1:].abs() + images.diff(dim=3)[:, :, 1:].abs()
+    return (F.adaptive_avg_pool2d(steps.mean(1), _EDGE_GRID) + 0.01).log().flatten(1)
+
+
+def _fit(vectors: Tensor, captions: Tensor) -> tuple[float, float]:
+    """Retrieval and following. A tie counts as half a loss."""
+    fits = F.normalize(vectors, dim=1) @ F.normalize(captions, dim=1).T
+    rivals = len(fits) - 1
+    losses = (rivals + (fits - fits.diagonal()[:, None]).sign().sum(1)) / 2
+    return (1 / (1 + losses)).mean().item(), 1 - losses.mean().item() / rivals
 
 
 def _mean_distance(first: Tensor, second: Tensor) -> float:

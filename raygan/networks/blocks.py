@@ -101,8 +101,8 @@ class ResidualBlock(nn.Module):
         return self._add(features, self.first(features))
 
     def _add(self, features: Tensor, hidden: Tensor) -> Tensor:
-        summed = features + self.norm(self.conv(hidden))
-        return summed if self._style.gated else summed.relu()
+        summed = self.norm(self.conv(hidden)).add_(features)
+        return summed if self._style.gated else summed.relu_()
 
 
 class SelfJoiningResidualBlock(ResidualBlock):

@@ -12,13 +12,13 @@ UPSAMPLERS: Registry[Callable[[int, int], nn.Module]] = Registry("upsampling")
 
 
 class UpsamplingConv(nn.Conv2d):
-    """Nearest ×2 upsampling and then a 3×3 conv, in 2.25 times less arithmetic.
+    """Nearest ×2 upsampling and then a 3×3 conv, in at least 2.25 times less arithmetic.
 
     Neighbouring taps of the kernel see the same source pixel, so the pair is a stride-2 transposed
     conv whose 4×4 kernel holds their sums.
     """
 
-    # On smaller inputs, which are also the widest, summing the kernel costs more than it saves.
+    # Smaller inputs are also the widest, and summing so large a kernel costs more than it saves.
     SMALLEST_FUSED = 16
 
     def __init__(self, inputs: int, outputs: int, bias: bool = False) -> None:
@@ -26,11 +26,26 @@ class UpsamplingConv(nn.Conv2d):
 
     def forward(self, features: Tensor) -> Tensor:
         if features.shape[-1] < self.SMALLEST_FUSED:
-            return super().forward(F.interpolate(features, scale_factor=2))
+            return self._tap_by_tap(features)
         padded = F.pad(self.weight, (1, 1, 1, 1))
         rows = padded[:, :, :-1] + padded[:, :, 1:]
         kernel = (rows[..., :-1] + rows[..., 1:]).flip(2, 3).transpose(0, 1)
         return F.conv_transpose2d(features, kernel, self.bias, stride=2, padding=1)
+
+    def _tap_by_tap(self, features: Tensor) -> Tensor:
+        """Each tap meets each source pixel once, in one product. Each output pixel then sums its nine."""
+        batch, _, height, width = features.shape
+        taps = F.linear(features.permute(0, 2, 3, 1), self.weight.permute(0, 2, 3, 1).flatten(0, 2))
+        taps = taps.view(batch, height, width, -1, 3, 3).permute(0, 1, 4, 2, 5, 3)
+        rows = _sources(width, taps) @ taps.reshape(batch, 3 * height, 3 * width, -1)
+        summed = (_sources(height, taps) @ rows.flatten(2)).view(batch, 2 * height, 2 * width, -1)
+        return (summed if self.bias is None else summed + self.bias).permute(0, 3, 1, 2)
+
+
+def _sources(size: int, like: Tensor) -> Tensor:
+    """[output position, source position and tap]: 1 where that output's tap lies on that source."""
+    outputs, pairs = (torch.arange(count * size, device=like.device) for count in (2, 3))
+    return ((outputs[:, None] + pairs % 3 - 1) // 2 == pairs // 3).to(like.dtype)
 
 
 class ContentAwareConv(nn.Conv2d):
