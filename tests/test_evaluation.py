@@ -16,6 +16,7 @@ from raygan import RayganError
 from raygan.data.bird_drawing import PALETTE
 from raygan.data.prepare import prepare
 from raygan.data.records import Record
+from raygan.data.sources import drawn
 from raygan.data.subsets import whole
 from raygan.evaluation import features, judges, metrics, panel, validation
 from raygan.evaluation.columns import WITHOUT_DOWNLOADS
@@ -37,16 +38,17 @@ def run(finished_run, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def matched(split_store, tmp_path_factory):
+def matched(tmp_path_factory):
     """A run whose encoders have learned, and whose generator has not."""
     changes = {
-        "max_steps": 300,
+        "max_steps": 200,
         "matching.batch_size": 16,
         "synthesis.images": 4,
         "model.encoders.small_width": 8,
     }
     quiet = {"logging.checkpoint_seconds": 600, "logging.every_steps": 50}
-    return train_here(split_store, tmp_path_factory.mktemp("matched"), changes | quiet, "dm-gan")
+    store = prepare(drawn.read(1), tmp_path_factory.mktemp("more"))
+    return train_here(store, tmp_path_factory.mktemp("matched"), changes | quiet, "dm-gan")
 
 
 def scored(model, store, samples=70, **plan):

@@ -124,6 +124,19 @@ def test_encoders_from_elsewhere_replace_the_matching_phase(store, finished_run,
     assert losses(run) == losses(finished_run)[3:]
 
 
+def test_encoders_that_do_not_fit_are_refused(store, finished_run, tmp_path):
+    ranked = train_here(store, tmp_path / "ranked", {"last_phase": "matching"}, "gan-cls")
+    with pytest.raises(RayganError, match="ranking alone"):
+        train_here(store, tmp_path / "run", {"pretrained.encoders": str(ranked.folder)})
+    records = [dataclasses.replace(record, captions=["一只红色的鸟"]) for record in store.split("train")]
+    with pytest.raises(RayganError, match="knows 0% of these captions' words"):
+        train_here(
+            prepare(records, tmp_path / "other"),
+            tmp_path / "run",
+            {"pretrained.encoders": str(finished_run.folder)},
+        )
+
+
 def test_loader_processes_change_nothing(store, finished_run, tmp_path):
     assert_same_run(train_here(store, tmp_path, {"runtime.loader_processes": 2}), finished_run)
 

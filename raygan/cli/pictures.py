@@ -37,10 +37,12 @@ def generate(
     workers: Workers = None,
 ) -> None:
     """Draw pictures from captions."""
+    from raygan.cluster.connection import refuse_temporary_output
     from raygan.cluster.spreading import spread_over
     from raygan.files import locate
     from raygan.inference.picture_files import PngDrawer, read_captions, write_pictures
 
+    refuse_temporary_output(out)
     folder = locate(out)
     if folder.is_file():
         raise RayganError(f"{out} is a file. Give a folder to --out.")

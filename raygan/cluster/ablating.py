@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from raygan import recipes
 from raygan.cluster import launch
+from raygan.cluster.connection import refuse_temporary_output
 from raygan.cluster.observer import Observer
 from raygan.cluster.scoring import Asked, write_comparison
 from raygan.data.prepare import is_store, prepare
@@ -24,7 +25,7 @@ REPORT = "report.html"
 def ablate(request: Request, repeats: int, asked: Asked, observer: Observer) -> dict[str, Scorecard]:
     """`request.recipe` names the ablation. The first row is trained `repeats` more times, on other seeds."""
     ablation, folder = read_ablation(request.recipe), locate(request.out)
-    launch.refuse_temporary_output(request.out)
+    refuse_temporary_output(request.out)
     check_choices(asked.samples, asked.scores, asked.tasks)
     if folder.is_file():
         raise RayganError(f"{request.out} is a file. Give a folder to --out.")

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from raygan.errors import RayganError
+from raygan.files import is_local, locate
 from raygan.training.environment import LOOPBACK
 
 _EMBEDDED_MARK = "RAYGAN_EMBEDDED_RAY"  # In the environment, so that its workers know too.
@@ -36,6 +37,15 @@ def has_accelerators() -> bool:
 def is_embedded() -> bool:
     """Whether the Ray in use is one that `connected` started."""
     return _EMBEDDED_MARK in os.environ
+
+
+def refuse_temporary_output(out: str) -> None:
+    folder, here = locate(out), Path.cwd()
+    in_job_copy = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and "working_dir_files" in here.parts
+    if in_job_copy and is_local(folder) and Path(folder.path).is_relative_to(here):
+        raise RayganError(
+            f"{out} would be lost with the job's temporary folder. Give an absolute path or a URL."
+        )
 
 
 def confining_environment(home: Path) -> dict[str, str]:

@@ -1,14 +1,11 @@
 """`raygan train`, from the request to the finished run."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 
-from raygan.cluster.connection import connected, has_accelerators
+from raygan.cluster.connection import connected, has_accelerators, refuse_temporary_output
 from raygan.cluster.observer import Observer
 from raygan.cluster.placement import live_capacity
 from raygan.errors import RayganError
-from raygan.files import is_local, locate
 from raygan.networks.backbones import Inception, VggDetails
 from raygan.networks.pretrained import load_pretrained
 from raygan.networks.system import photo_parts
@@ -49,15 +46,6 @@ def train(request: Request, observer: Observer, lenders: Sequence[Run] = ()) -> 
 
 def default_size() -> Size:
     return "paper" if has_accelerators() else "tiny"
-
-
-def refuse_temporary_output(out: str) -> None:
-    folder, here = locate(out), Path.cwd()
-    in_job_copy = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and "working_dir_files" in here.parts
-    if in_job_copy and is_local(folder) and Path(folder.path).is_relative_to(here):
-        raise RayganError(
-            f"{out} would be lost with the job's temporary folder. Give an absolute path or a URL."
-        )
 
 
 def fetch_backbones(settings: Settings) -> None:

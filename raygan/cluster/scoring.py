@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from raygan.cluster.connection import has_accelerators
+from raygan.cluster.connection import has_accelerators, refuse_temporary_output
 from raygan.cluster.observer import Observer
 from raygan.cluster.spreading import spread_over
 from raygan.data.prepare import as_store
@@ -66,6 +66,7 @@ def write_comparison(
     models: Mapping[str, str], out: str, title: str, asked: Asked, observer: Observer
 ) -> dict[str, Scorecard]:
     """`models` maps the names to show to their folders."""
+    refuse_temporary_output(out)
     file = locate(out)
     if file.suffix.lower() not in (".html", ".htm") or file.is_dir():
         raise RayganError(f"Cannot write a report to {out}. Give a file name ending in .html.")

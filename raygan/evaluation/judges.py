@@ -74,6 +74,9 @@ class PretrainedJudge(Judge):
     option: ClassVar[str]
     filename: ClassVar[str] = "model.safetensors"
 
+    def __getstate__(self) -> dict[str, str]:
+        return {"source": self.source}  # A worker on another node finds its own copy of the weights.
+
     @functools.cached_property
     def _weights_file(self) -> Path:
         from huggingface_hub import hf_hub_download

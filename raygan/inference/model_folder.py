@@ -27,11 +27,13 @@ class Card(Section):
     recipe: str
     needs_photo: bool  # It never trained without one.
     trained_against_inception: bool  # A loss read Inception's features, which flatters FID.
+    regions_trained: bool = True  # Ranking alone leaves the image encoder's regions random.
     networks: ModelSettings
     vocabulary: list[str]
 
 
 class EncodersCard(Section):
+    regions_trained: bool = True
     networks: EncoderSettings
     vocabulary: list[str]
 
@@ -99,7 +101,11 @@ def read_encoders(location: Location) -> tuple[EncodersCard, Encoders]:
             card = EncodersCard.model_validate(ENCODERS.read(folder))
         else:
             whole = read_card(folder)
-            card = EncodersCard(networks=whole.networks.encoders, vocabulary=whole.vocabulary)
+            card = EncodersCard(
+                regions_trained=whole.regions_trained,
+                networks=whole.networks.encoders,
+                vocabulary=whole.vocabulary,
+            )
         weights = load(weights_file(folder, ENCODERS if own_folder else MODEL).read_bytes())
         if not _only(weights, ("image_encoder.",)):
             raise NoImageEncoderError(

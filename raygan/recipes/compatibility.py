@@ -35,6 +35,10 @@ def needs_boxes(settings: Settings) -> bool:
     return any(part.needs_box for part in parts)
 
 
+def reads_regions(settings: Settings) -> bool:
+    return settings.loss.damsm > 0 or "regions" in photo_parts(settings.model)
+
+
 def _refuse_if(condition: object, message: str) -> None:
     if condition:
         raise RayganError(message)
@@ -79,7 +83,7 @@ def _check_losses(settings: Settings) -> None:
         "The encoders would learn nothing. Set matching.damsm or matching.ranking above 0.",
     )
     _refuse_if(
-        (loss.damsm or "regions" in reads) and not matching.damsm and settings.pretrained.encoders is None,
+        reads_regions(settings) and not matching.damsm and settings.pretrained.encoders is None,
         "loss.damsm and model.acm read regions, which only DAMSM pretraining learns. Set matching.damsm=1.",
     )
     _refuse_if(

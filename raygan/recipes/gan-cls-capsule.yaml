@@ -4,6 +4,5 @@ extends: gan-cls
 discriminator: {kind: capsule, norm: none}
 
 at_tiny_size:
-  model:
-    generator: {first_size: 32}
   discriminator: {width: 8}
+  synthesis: {images: 160000, learning_rate: 1.5e-3}

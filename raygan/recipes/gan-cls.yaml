@@ -2,7 +2,7 @@ description: A 64 px DCGAN with a matching-aware discriminator (Reed and others,
 extends: dm-gan
 
 model:
-  encoders: {sentence_scale: 0.35}
+  encoders: {sentence_scale: 0.5}
   generator: {kind: dcgan, stages: 1, first_size: 64, conditioning: projected, upsampling: transposed, activation: relu}
 discriminator: {norm: batch, realism_head: false, joining_kernel: 1}
 matching: {damsm: 0, ranking: 1}
@@ -17,7 +17,13 @@ at_paper_size:
 
 at_tiny_size:
   model:
-    generator: {noise: 32, condition: 16}
+    generator: {first_size: 32, width: 32}
   discriminator: {sentence_width: 32}
-  matching: {margin: 0.7}
-  synthesis: {images: 64000, batch_size: 16, learning_rate: 1.5e-3, discriminator_learning_rate: 7.0e-4, betas: [0.5, 0.999]}
+  matching: {images: 90000, learning_rate: 4.0e-3, margin: 0.35}
+  synthesis: &tiny
+    images: 176000
+    batch_size: 16
+    learning_rate: 3.0e-3
+    discriminator_learning_rate: 1.0e-3
+    average_half_life_images: 6000
+  correction: *tiny

@@ -2,3 +2,6 @@ description: gan-cls whose generator also trains on the mean of two captions (Re
 extends: gan-cls
 
 loss: {blended_captions: 1}
+
+at_tiny_size:
+  synthesis: {images: 144000, discriminator_learning_rate: 2.0e-3}

@@ -11,4 +11,4 @@ at_paper_size:
   synthesis: {batch_size: 16, average_half_life_images: 11085}
 
 at_tiny_size:
-  synthesis: {images: 40000}
+  synthesis: {images: 96000, discriminator_learning_rate: 3.0e-3}

@@ -17,6 +17,7 @@ at_paper_size:
 
 at_tiny_size:
   synthesis: {images: 24000}
+  correction: {images: 3200, learning_rate: 3.0e-4}
 
 under_paper_protocol:
   loss: {pixel: 0, copy_penalty: 1}

@@ -13,6 +13,6 @@ at_paper_size:
 
 at_tiny_size:
   model:
-    generator: {noise: 0, width: 8, residual_blocks: 2}
+    generator: {noise: 0, first_size: 64, width: 8, residual_blocks: 2}
   loss: {kl: 0.05}
-  synthesis: {images: 40000, learning_rate: 3.0e-3, discriminator_learning_rate: 5.0e-4, betas: [0, 0.99]}
+  synthesis: {images: 48000, average_half_life_images: 2000}

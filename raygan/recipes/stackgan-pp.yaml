@@ -2,7 +2,7 @@ description: Three jointly trained stages that see the sentence only (Zhang and 
 extends: attngan
 
 model:
-  encoders: {sentence_scale: 0.35}
+  encoders: {sentence_scale: 0.5}
   generator: {reader: sentence}
 matching: {damsm: 0, ranking: 1}
 loss: {damsm: 0}
@@ -13,4 +13,5 @@ at_paper_size:
   loss: {kl: 2}
 
 at_tiny_size:
-  matching: {margin: 0.7}
+  matching: {images: 90000, learning_rate: 4.0e-3, margin: 0.35}
+  synthesis: {images: 40000}

@@ -16,8 +16,8 @@ at_paper_size:
 
 at_tiny_size:
   model:
-    generator: {first_size: 32}
+    generator: {first_size: 16}
     corrector_scale: 2
   loss: {kl: 0.05}
-  synthesis: {images: 48000}
-  correction: {images: 24000, batch_size: 16, learning_rate: 1.0e-3, discriminator_learning_rate: 1.0e-3}
+  synthesis: {images: 112000, discriminator_learning_rate: 2.0e-3}
+  correction: {images: 96000, discriminator_learning_rate: 2.0e-3}

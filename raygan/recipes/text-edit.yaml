@@ -8,4 +8,4 @@ at_paper_size:
   synthesis: {epochs: 400}
 
 at_tiny_size:  # Every photo is drawn twice.
-  synthesis: {images: 28000}
+  synthesis: {images: 36000}

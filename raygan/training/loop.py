@@ -14,14 +14,14 @@ from raygan.data.store import Store
 from raygan.data.subsets import training_and_validation
 from raygan.data.vocabulary import Vocabulary
 from raygan.errors import DivergedError
-from raygan.inference.model_folder import ENCODERS, EncodersCard, read_encoders, write_encoders
+from raygan.inference.model_folder import ENCODERS, read_encoders, write_encoders
 from raygan.networks.system import System
 from raygan.objectives import Terms
 from raygan.training import checkpoints
 from raygan.training.average import Average
 from raygan.training.journal import Journal
 from raygan.training.progress import Pace, Progress
-from raygan.training.publishing import Publisher
+from raygan.training.publishing import Publisher, publish_encoders
 from raygan.training.run import Run, Stop
 from raygan.training.runtime import Runtime
 from raygan.training.step import Step, initial_system
@@ -41,8 +41,10 @@ def train(
     system.load_backbones(settings.pretrained)
     if settings.pretrained.encoders:
         source = run.encoders_folder if ENCODERS.is_in(run.encoders_folder) else settings.pretrained.encoders
-        system.load_state_dict(system.state_dict() | read_encoders(source)[1].state_dict())
-        _keep_encoders(run, system)
+        card, encoders = read_encoders(source)
+        system.load_state_dict(system.state_dict() | encoders.state_dict())
+        if dist.get_rank() == 0:
+            write_encoders(run.encoders_folder, card, system)
     for phase in settings.phases:
         last_step = stop.step if stop and stop.phase == phase else run.steps_wanted(phase)
         if phase in left:
@@ -60,14 +62,8 @@ def train(
             return
         # From the file even if it was just trained: all workers, and a resumed run, then agree exactly.
         checkpoints.load_result(run, phase, system)
-        if phase == "matching":
-            _keep_encoders(run, system)
-
-
-def _keep_encoders(run: Run, system: System) -> None:
-    if dist.get_rank() == 0:
-        card = EncodersCard(networks=run.settings.model.encoders, vocabulary=run.record.vocabulary)
-        write_encoders(run.encoders_folder, card, system)
+        if phase == "matching" and phase not in left and dist.get_rank() == 0:
+            publish_encoders(run, system)  # The phase may have been borrowed.
 
 
 class Phase:
@@ -166,6 +162,8 @@ class Phase:
         # The models come first, so that a finished checkpoint vouches for them.
         if publisher:
             journal.show(step, publisher.publish(step))
+        elif step == self.run.steps_wanted(self.name):
+            publish_encoders(self.run, self.average.system)
         if publisher and validation:
             publisher.keep_if_best(step, validation)
         checkpoints.write_checkpoint(self.run, self.name, step, state)

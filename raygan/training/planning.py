@@ -17,7 +17,7 @@ from raygan.errors import RayganError
 from raygan.files import LOCK, held, locate
 from raygan.inference.model_folder import read_encoders
 from raygan.networks.pretrained import is_weights_file
-from raygan.recipes.compatibility import needs_boxes
+from raygan.recipes.compatibility import needs_boxes, reads_regions
 from raygan.settings import Settings, Size, flatten
 from raygan.training.run import OWN_STORE, RUN, DataRecord, Run, RunRecord
 
@@ -96,6 +96,11 @@ def _with_encoders(settings: Settings, saved: Run | None) -> tuple[Settings, lis
         networks = saved.settings.model.encoders
     else:
         card, _ = read_encoders(source)
+        if reads_regions(settings) and not card.regions_trained:
+            raise RayganError(
+                f"{source} was trained by ranking alone, and {settings.recipe} reads regions. "
+                "Give DAMSM encoders."
+            )
         networks, words = card.networks, card.vocabulary
     return settings.model_copy(
         update={"model": settings.model.model_copy(update={"encoders": networks})}

@@ -12,7 +12,7 @@ from raygan.evaluation.judges import EncoderJudge
 from raygan.evaluation.samples import sample_sheet
 from raygan.evaluation.validation import Validation, Validator
 from raygan.inference.model import Model
-from raygan.inference.model_folder import Card, write_model
+from raygan.inference.model_folder import ENCODERS, Card, EncodersCard, write_encoders, write_model
 from raygan.inference.orders import MAX_CAPTION_CHARACTERS
 from raygan.networks.generators import GENERATORS
 from raygan.networks.system import System, photo_parts
@@ -88,6 +88,14 @@ class Publisher:
         return {"phase": self._phase, "step": str(step)}
 
 
+def publish_encoders(run: Run, system: System) -> None:
+    settings, words = run.settings, run.record.vocabulary
+    card = EncodersCard(
+        regions_trained=settings.matching.damsm > 0, networks=settings.model.encoders, vocabulary=words
+    )
+    write_encoders(run.encoders_folder, card, system)
+
+
 def _captions_with_other_photos(model: Model, examples: Subset) -> list[tuple[str, Image.Image]]:
     """The same at every checkpoint. Each caption comes with the next one's photo, to be edited."""
     records = (examples.split[int(row)] for row in np.random.default_rng(0).permutation(examples.rows))
@@ -108,6 +116,7 @@ def _card(run: Run) -> Card:
         needs_photo=any(reads and not schedule.photo_dropout for reads, schedule in parts),
         trained_against_inception=model.encoders.backbones == "pretrained"
         and bool(loss.damsm or loss.ranking or loss.contrastive),
+        regions_trained=ENCODERS.read(run.encoders_folder)["regions_trained"],
         networks=model,
         vocabulary=run.record.vocabulary,
     )

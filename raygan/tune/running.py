@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from raygan.cluster import launch
-from raygan.cluster.connection import connected, has_cluster
+from raygan.cluster.connection import connected, has_cluster, refuse_temporary_output
 from raygan.cluster.observer import Observer
 from raygan.cluster.placement import Capacity, live_capacity, local_capacity
 from raygan.data.prepare import is_store, prepare
@@ -26,7 +26,7 @@ _PREPARED = {OWN_STORE, LOCK}
 
 def tune(sweep: Sweep, request: Request, observer: Observer, show: Callable[[Ledger], object]) -> Ledger:
     """`request` gives the data, the folder, the size and further fixed settings."""
-    launch.refuse_temporary_output(request.out)
+    refuse_temporary_output(request.out)
     ledger = Ledger(locate(request.out))
     folder = ledger.folder
     if folder.is_file() or (

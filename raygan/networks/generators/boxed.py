@@ -25,7 +25,7 @@ class BoxedGenerator(Generator):
 
     options = ("generator.self_attention",)
     needs_box = True
-    smallest_size = 4 * GRID
+    smallest_size = 2 * GRID
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
@@ -40,7 +40,7 @@ class BoxedGenerator(Generator):
         self.global_path, self.local_path = (FirstStage(settings, inputs, channels, GRID) for _ in range(2))
         self.mix = conv_block(2 * channels, channels, style)
         self.up = up_blocks(channels, own.width, own.first_size // (2 * GRID), style)
-        self.to_images = nn.ModuleList([ToImage(own.width, style, doubling=True)])
+        self.to_images = nn.ModuleList([ToImage(own.width if self.up else channels, style, doubling=True)])
         initialise_orthogonally(self)
 
     def forward(self, cues: Cues) -> Stages:
