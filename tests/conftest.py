@@ -87,3 +87,8 @@ def run_command(capsys, monkeypatch, tmp_path):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+def pytest_collection_modifyitems(items):
+    # The longest files first, so that the two test processes end together.
+    items.sort(key=lambda item: item.path.stem not in ("test_cluster", "test_jobs", "test_tuning"))

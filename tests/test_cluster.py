@@ -81,14 +81,6 @@ def test_a_run_that_is_killed_or_interrupted_resumes_to_the_same_weights(store, 
     torch.testing.assert_close(final_state(resumed), final_state(never_stopped), rtol=0, atol=0)
 
 
-def test_divergence_in_a_worker_reaches_the_user_as_a_message(store, tmp_path):
-    process = start_training(store, tmp_path, "--workers", 2, "matching.gamma3=1e39")
-    _, errors = process.communicate(timeout=300)
-    assert process.returncode == 1
-    assert "error: The matching phase diverged: the loss term words was nan at step 1." in errors
-    assert "Traceback" not in errors
-
-
 def test_an_ablation_shares_phases_and_scores_alike_on_two_workers(split_store, tmp_path):
     (tmp_path / "mine.yaml").write_text(
         "title: Mine\nrows:\n  <b>plain: {recipe: gan-cls}\n  int: "

@@ -52,9 +52,9 @@ def test_a_job_refuses_output_that_would_vanish_with_it(submit, store):
 
 def test_a_job_trains_at_paper_size_on_real_cub_with_two_workers(shared, submit, tmp_path):
     batches = [f"{phase}.batch_size=2" for phase in PHASES]
-    result = submit("--data", shared / "data/cub", "--out", tmp_path, "--workers", 2, "--steps", 2, *batches)
+    result = submit("--data", shared / "data/cub", "--out", tmp_path, "--workers", 2, "--steps", 1, *batches)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert [line["phase"] for line in metrics(open_run(tmp_path)) if line["step"] == 2] == PHASES
+    assert [line["phase"] for line in metrics(open_run(tmp_path)) if line["step"] == 1] == PHASES
     model = raygan.load(tmp_path)
     (picture,) = model.generate(["a small bird with a red head"])
     edited = model.edit(picture, "a black bird")

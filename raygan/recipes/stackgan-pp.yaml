@@ -13,5 +13,7 @@ at_paper_size:
   loss: {kl: 2}
 
 at_tiny_size:
+  model:
+    generator: {stages: 2}
   matching: {images: 90000, learning_rate: 4.0e-3, margin: 0.35}
-  synthesis: {images: 40000}
+  synthesis: {images: 112000, batch_size: 16, learning_rate: 3.0e-3, discriminator_learning_rate: 1.0e-3, average_half_life_images: 6000}

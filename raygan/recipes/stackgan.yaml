@@ -16,8 +16,9 @@ at_paper_size:
 
 at_tiny_size:
   model:
-    generator: {first_size: 16}
+    generator: {noise: 16, width: 16}
+    corrector_width: 8
     corrector_scale: 2
-  loss: {kl: 0.05}
-  synthesis: {images: 112000, discriminator_learning_rate: 2.0e-3}
-  correction: {images: 96000, discriminator_learning_rate: 2.0e-3}
+  loss: {kl: 0.2}
+  synthesis: {images: 144000}
+  correction: {images: 48000}

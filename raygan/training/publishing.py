@@ -19,8 +19,8 @@ from raygan.networks.system import System, photo_parts
 from raygan.training.run import Best, Run
 
 SHEET_ROWS = 6
-# Validation draws at most this share of the images that the phase trains on, so a trial run stays short.
-MOST_VALIDATION = 1 / 8
+# Validation and sheets take at most this share of the images that a phase trains on, so a trial stays short.
+MOST_SHOWN = 1 / 8
 # Before this many images, every model is poor, and a warning would say nothing.
 WARN_AFTER_IMAGES = 20_000
 
@@ -39,14 +39,11 @@ class Publisher:
             averaged.without_corrector()  # It has not been trained yet.
         self._run, self._phase, self._warn = run, phase, warn
         self._model = Model(_card(run), averaged)
-        self._examples = _captions_with_other_photos(
-            self._model, validation if len(validation) > 1 else training
-        )
         settings = run.settings
-        images = run.steps_wanted(phase) * settings.images_per_step(phase)
-        self._samples = min(
-            settings.validation.samples, len(validation), max(2, int(MOST_VALIDATION * images))
-        )
+        affordable = max(2, int(MOST_SHOWN * run.steps_wanted(phase) * settings.images_per_step(phase)))
+        shown = validation if len(validation) > 1 else training
+        self._examples = _captions_with_other_photos(self._model, shown, min(SHEET_ROWS, affordable))
+        self._samples = min(settings.validation.samples, len(validation), affordable)
         self._validator, self._warned = None, set[str]()
         if self._samples >= 2:
             judge = EncoderJudge.load(settings.validation.judge or str(run.encoders_folder))
@@ -96,11 +93,11 @@ def publish_encoders(run: Run, system: System) -> None:
     write_encoders(run.encoders_folder, card, system)
 
 
-def _captions_with_other_photos(model: Model, examples: Subset) -> list[tuple[str, Image.Image]]:
+def _captions_with_other_photos(model: Model, examples: Subset, rows: int) -> list[tuple[str, Image.Image]]:
     """The same at every checkpoint. Each caption comes with the next one's photo, to be edited."""
     records = (examples.split[int(row)] for row in np.random.default_rng(0).permutation(examples.rows))
     pairs = ((record.captions[0][:MAX_CAPTION_CHARACTERS], record.image) for record in records)
-    usable = list(itertools.islice((pair for pair in pairs if model.vocabulary.encode(pair[0])), SHEET_ROWS))
+    usable = list(itertools.islice((pair for pair in pairs if model.vocabulary.encode(pair[0])), rows))
     return [
         (caption, open_photo(usable[(row + 1) % len(usable)][1])) for row, (caption, _) in enumerate(usable)
     ]
