@@ -5,4 +5,4 @@ matching: {contrastive: 1}
 loss: {contrastive: 0.2, feature_interpolation: true}
 
 at_tiny_size:  # Every photo is drawn twice.
-  synthesis: {images: 72000}
+  synthesis: {images: 56000}
