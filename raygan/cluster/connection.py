@@ -15,6 +15,7 @@ from raygan.files import is_local, locate
 from raygan.training.environment import LOOPBACK
 
 _EMBEDDED_MARK = "RAYGAN_EMBEDDED_RAY"  # In the environment, so that its workers know too.
+_TOKEN = secrets.token_hex(32)  # Ray keeps the first that it reads, so a later Ray here needs the same.
 _EMBEDDED_SPEED = {
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # One more process to start, for cloud nodes only.
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # The end of training is noticed at the next check.
@@ -58,7 +59,7 @@ def confining_environment(home: Path) -> dict[str, str]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled://",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Or Ray trades loopback for a real address, on Linux too.
-        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
         "GLOO_SOCKET_IFNAME": LOOPBACK,
         "NCCL_SOCKET_IFNAME": LOOPBACK,
     }
