@@ -1,10 +1,8 @@
-"""Train DM-GAN on COCO at paper size. Any option of `raygan train` may follow, and wins over these."""
+#!/usr/bin/env python3
+"""Train DM-GAN on COCO at paper size. Any option of `raygan train` may follow."""
 
-import sys
 from pathlib import Path
 
-from raygan.cli import main
+from raygan.cli.jobs import train_job
 
-recipe = Path(__file__).with_name("dm-gan-coco.yaml")
-places = ["--data", "~/data/coco", "--out", "~/runs/coco"]
-main(["train", str(recipe), "--size", "paper", *places, *sys.argv[1:]])
+train_job(str(Path(__file__).with_name("dm-gan-coco.yaml")), data="coco", run="coco")

@@ -1,7 +1,6 @@
-"""Train DM-ManiGAN on CUB at paper size. Any option of `raygan train` may follow, and wins over these."""
+#!/usr/bin/env python3
+"""Train DM-ManiGAN on CUB at paper size. Any option of `raygan train` may follow."""
 
-import sys
+from raygan.cli.jobs import train_job
 
-from raygan.cli import main
-
-main(["train", "dm-manigan", "--size", "paper", "--data", "~/data/cub", "--out", "~/runs/cub", *sys.argv[1:]])
+train_job("dm-manigan", data="cub", run="cub")

@@ -1,8 +1,6 @@
-"""Train text-edit on CUB at paper size. Any option of `raygan train` may follow, and wins over these."""
+#!/usr/bin/env python3
+"""Train text-edit on CUB at paper size. Any option of `raygan train` may follow."""
 
-import sys
+from raygan.cli.jobs import train_job
 
-from raygan.cli import main
-
-places = ["--data", "~/data/cub", "--out", "~/runs/editor"]
-main(["train", "text-edit", "--size", "paper", *places, *sys.argv[1:]])
+train_job("text-edit", data="cub", run="editor")

@@ -1,8 +1,6 @@
-"""Train DM-GAN on Oxford-102 at paper size. Any option of `raygan train` may follow, and wins over these."""
+#!/usr/bin/env python3
+"""Train DM-GAN on Oxford-102 at paper size. Any option of `raygan train` may follow."""
 
-import sys
+from raygan.cli.jobs import train_job
 
-from raygan.cli import main
-
-places = ["--data", "~/data/flowers", "--out", "~/runs/flowers"]
-main(["train", "dm-gan", "--size", "paper", *places, *sys.argv[1:]])
+train_job("dm-gan", data="flowers", run="flowers")

@@ -9,5 +9,13 @@ class DivergedError(RayganError):
     """Training met a value that is not finite."""
 
 
+class Stopped(KeyboardInterrupt):
+    """A signal ended training."""
+
+    def __init__(self, signal: int, *, is_saved: bool) -> None:
+        super().__init__(signal)
+        self.signal, self.is_saved = signal, is_saved
+
+
 class UnknownWordWarning(UserWarning):
     """A caption has words that the model never saw, which it leaves out."""

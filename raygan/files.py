@@ -1,20 +1,20 @@
 """Paths that are local or fsspec URLs, atomic writes, and versioned JSON documents."""
 
-import contextlib
+import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import filelock
+from filelock import FileLock
 from upath import UPath
+from upath.implementations.cloud import CloudPath
 
 from raygan.errors import RayganError
 
-LOCK = ".lock"
+_CLIENTS = ("botocore", "aiobotocore", "aiohttp", "gcsfs", "google", "azure")
 Location = str | os.PathLike[str] | UPath
 
 
@@ -24,6 +24,8 @@ def locate(location: Location) -> UPath:
         path = UPath(location)
         if is_local(path):
             return UPath(Path(path.path).expanduser().absolute())
+        if isinstance(path, CloudPath):
+            path = UPath(path, use_listings_cache=False)  # Other machines write there.
         _ = path.fs  # Fails now, not at first use, if the protocol's package is missing.
     except (ImportError, ValueError) as error:
         raise RayganError(f"Cannot open {location}: {error}") from error
@@ -39,11 +41,22 @@ def is_local(path: UPath) -> bool:
     return path.protocol in ("", "file", "local")
 
 
+def read_whole(path: UPath) -> bytes:
+    """For a file that may be replaced meanwhile. An object store fails an open file's read if it is."""
+    return path.fs.cat_file(path.path)
+
+
+def make_folder(folder: UPath) -> None:
+    # An object store has no folders, and asking for one would create a misspelt bucket.
+    if not isinstance(folder, CloudPath):
+        folder.mkdir(parents=True, exist_ok=True)
+
+
 def write_atomically(path: UPath, content: bytes) -> None:
     """Readers see the old file or the whole new one, even if this process is killed."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     if not is_local(path):
-        path.write_bytes(content)  # An object store shows an upload only once it is whole.
+        path.fs.pipe_file(path.path, content)  # An object store shows an upload only once it is whole.
         return
     partial = Path(path.path).with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
@@ -54,6 +67,10 @@ def write_atomically(path: UPath, content: bytes) -> None:
         partial.replace(path.path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_partial(name: str) -> bool:
+    return name.startswith(".") and name.endswith(".partial")
 
 
 def remove_partial_files(folder: UPath) -> None:
@@ -67,27 +84,20 @@ def remove_folder(folder: UPath) -> None:
         folder.fs.rm(folder.path, recursive=True)
 
 
-@contextlib.contextmanager
-def held(folder: UPath) -> Iterator[None]:
-    """Lock a local folder. One that a refusal leaves with nothing in it is removed again."""
-    if not is_local(folder):
-        yield
-        return
-    existed = folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock((folder / LOCK).path, blocking=False).acquire()
-    except filelock.Timeout as error:
-        raise RayganError(f"Another command is training in {folder}. Wait for it, or stop it.") from error
-    with lock:
-        remove_partial_files(folder)
-        try:
-            yield
-        finally:
-            if [path.name for path in folder.iterdir()] == [LOCK]:
-                (folder / LOCK).unlink()
-                if not existed:
-                    folder.rmdir()
+def local_copy(path: UPath, version: str) -> UPath:
+    """A file on this machine. Each machine fetches a version of a remote file once."""
+    if is_local(path):
+        return path
+    copy = cache_folder() / "fetched" / hashlib.sha256(f"{version} {path}".encode()).hexdigest()[:32]
+    with FileLock(f"{copy.path}.lock"):
+        if not copy.exists():
+            write_atomically(copy, read_whole(path))
+    return copy
+
+
+def is_storage_error(error: BaseException) -> bool:
+    """The cloud clients' errors, for a lost connection or missing credentials, are not OSErrors."""
+    return isinstance(error, OSError) or type(error).__module__.startswith(_CLIENTS)
 
 
 @dataclass(frozen=True)
@@ -111,7 +121,7 @@ class Format:
         if not self.is_in(folder):
             raise RayganError(f"{folder} is not a raygan {self.kind}: it has no {self.filename}.")
         try:
-            document = json.loads(path.read_bytes())
+            document = json.loads(read_whole(path))
             kind, version = document.pop("format"), int(document.pop("format_version"))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise RayganError(f"{path} is damaged, or is not from a raygan {self.kind}: {error}") from error

@@ -106,6 +106,7 @@ class PretrainedSettings(Section):
     inception: str = "timm/inception_v3.tv_in1k"  # A Hugging Face repository or a safetensors file.
     vgg: str = "timm/vgg16.tv_in1k"
     encoders: str | None = None  # A folder that holds a pair, to use in place of the matching phase.
+    model: str | None = None  # A model or a run to fine-tune.
 
 
 class Gammas(Section):
@@ -182,6 +183,7 @@ class RuntimeSettings(Section):
     channels_last: bool | None = None
     compile: bool | None = None
     loader_processes: NonNegativeInt | None = None
+    zero_stage: Literal[0, 1, 2] = 0
 
 
 class LoggingSettings(Section):

@@ -1,6 +1,7 @@
-import itertools
 import os
+import uuid
 from pathlib import Path
+from unittest import mock
 
 # Two test processes share the cores, and threads that wait for each other would spin. Before torch loads.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -17,7 +18,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 # No test may join a cluster of the user's, or read their other settings.
-for name in ("RAY_ADDRESS", "RAYGAN_MODEL", "RAYGAN_API_KEY", "RAYGAN_PARTS"):
+for name in (
+    "RAY_ADDRESS",
+    "RAYGAN_MODEL",
+    "RAYGAN_API_KEY",
+    "RAYGAN_PARTS",
+    "RAYGAN_STORAGE",
+    "AWS_PROFILE",
+):
     os.environ.pop(name, None)
 
 
@@ -53,8 +61,9 @@ def shared():
 
 @pytest.fixture(scope="session")
 def store(tmp_path_factory):
-    """Forty drawn birds, of every colour."""
-    return prepare(itertools.islice(drawn.read(1), 0, 440, 11), tmp_path_factory.mktemp("store"))
+    """Forty drawn birds for training, of every colour, and two for testing."""
+    records = list(drawn.read(1))
+    return prepare([*records[:440:11], *records[-2:]], tmp_path_factory.mktemp("store"))
 
 
 @pytest.fixture(scope="session")
@@ -70,6 +79,21 @@ def split_store(tmp_path_factory):
     """The same forty birds, and sixty-four for testing."""
     records = list(drawn.read(1))
     return prepare([*records[:440:11], *records[448:]], tmp_path_factory.mktemp("split_store"))
+
+
+@pytest.fixture(scope="session")
+def s3():
+    from tests.storage import s3_server
+
+    with s3_server() as environment, mock.patch.dict(os.environ, environment):
+        yield environment
+
+
+@pytest.fixture
+def bucket(s3):
+    from tests.storage import new_bucket
+
+    return new_bucket(uuid.uuid4().hex)
 
 
 @pytest.fixture
@@ -91,4 +115,6 @@ def run_command(capsys, monkeypatch, tmp_path):
 
 def pytest_collection_modifyitems(items):
     # The longest files first, so that the two test processes end together.
-    items.sort(key=lambda item: item.path.stem not in ("test_cluster", "test_jobs", "test_tuning"))
+    items.sort(
+        key=lambda item: item.path.stem not in ("test_cluster", "test_jobs", "test_nodes", "test_tuning")
+    )

@@ -20,7 +20,8 @@ RAY = str(Path(sys.executable).with_name("ray"))
 def start(*words, **environment):
     command = [sys.executable, "-m", "raygan", *map(str, words)]
     environment = os.environ | environment
-    return psutil.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return psutil.Popen(command, env=environment, text=True, process_group=0, **pipes)
 
 
 def start_training(store, out, *words, **environment):
@@ -57,6 +58,26 @@ def addresses_in_use(process):
                         ipaddress.ip_address(end.ip) for end in (connection.laddr, connection.raddr) if end
                     }
     return {getattr(address, "ipv4_mapped", None) or address for address in addresses}
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+def kill_all(processes):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def training_workers(process):
+    found = []
+    for member in process.children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if "RayTrainWorker" in member.name() and member.status() != psutil.STATUS_ZOMBIE:
+                found.append(member)
+    return found
 
 
 def free_port():

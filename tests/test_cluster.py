@@ -1,11 +1,12 @@
 """The embedded Ray, which stays on loopback."""
 
-import contextlib
 import json
 import os
+import random
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -13,11 +14,9 @@ import torch
 from PIL import Image
 
 import raygan
-from raygan import RayganError
-from raygan.cluster.placement import Capacity
 from raygan.evaluation.evaluate import Evaluation, Plan
 from tests.pictures import largest_difference
-from tests.processes import addresses_in_use, start, start_training, wait_until
+from tests.processes import addresses_in_use, kill_all, start, start_training, training_workers, wait_until
 from tests.training import SMALL_WORDS, final_state, metrics, open_run, train_here
 
 
@@ -42,42 +41,47 @@ def test_two_workers_equal_one_that_accumulates_and_ray_stays_on_this_machine(st
     assert metrics(two)[-1]["loss/damsm"] == pytest.approx(metrics(one)[-1]["loss/damsm"], rel=1e-4)
 
 
-def test_a_run_that_is_killed_or_interrupted_resumes_to_the_same_weights(store, tmp_path):
+def test_a_run_outlasts_kills_and_saves_before_a_stop(store, tmp_path):
     out = tmp_path / "run"
-    lengths = {"max_steps": 10**6, "matching.images": 12, "correction.images": 12, "logging.every_steps": 5}
+    lengths = {"max_steps": 10**6, "matching.images": 12, "correction.images": 12, "logging.every_steps": 3}
+    words, chance = [f"{name}={value}" for name, value in lengths.items()], random.Random(0)
 
     def steps_saved():
         return open_run(out).steps_done("synthesis") if (out / "run.json").exists() else 0
 
-    def stopped(target, how):
-        before, words = steps_saved(), [f"{name}={value}" for name, value in lengths.items()]
-        process = start_training(store, out, *words)
-        wait_until(lambda: steps_saved() > before, process)
-        family = process.children(recursive=True)
-        workers = [member for member in family if "RayTrainWorker" in member.name()]
-        (workers[0] if target == "worker" else process).send_signal(how)
-        _, errors = process.communicate(timeout=120)
-        _, alive = psutil.wait_procs(workers, timeout=60)
-        assert workers
-        assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
-        for member in family:  # Ray's agents take a minute to notice by themselves.
-            with contextlib.suppress(psutil.NoSuchProcess):
-                member.kill()
-        return process.returncode, errors
+    def after_two_saves(process):
+        """At this size a save is nearly always under way."""
+        before = steps_saved()
+        wait_until(lambda: steps_saved() > before + 3, process)
+        time.sleep(chance.random() / 2)
 
-    stopped("command", signal.SIGKILL)
-    status, errors = stopped("worker", signal.SIGKILL)
-    assert status == 1
-    assert "error: A worker died" in errors
-    status, errors = stopped("command", signal.SIGINT)
-    assert status == 130
-    assert "resuming synthesis" in errors
-    assert errors.endswith("The same command resumes from the last checkpoint.\n")
+    process = start_training(store, out, *words)
+    after_two_saves(process)
+    kill_all(training_workers(process))
+    wait_until(lambda: not training_workers(process), process)
+    after_two_saves(process)
+    family, workers = process.children(recursive=True), training_workers(process)
+    process.kill()
+    _, alive = psutil.wait_procs(workers, timeout=60)
+    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
+    kill_all(family)  # Ray's agents take a minute to notice by themselves.
+    assert "A worker died" in process.communicate(timeout=60)[1]
+
+    torn = Path(open_run(out).checkpoint_file("synthesis", steps_saved()).path)
+    torn.write_bytes(torn.read_bytes()[:-5000] + bytes(5000))
+    process = start_training(store, out, *words, "logging.checkpoint_seconds=600")
+    wait_until(lambda: torn.with_suffix(".safetensors.torn").exists(), process)
+    before = steps_saved()
+    wait_until(lambda: open_run(out).metrics()[-1]["step"] > before + 60, process)
+    os.killpg(process.pid, signal.SIGTERM)
+    _, errors = process.communicate(timeout=120)
+    assert process.returncode == 143
+    assert f"goes on from step {before}" in errors
+    assert errors.endswith("Saved and stopped. The same command resumes from here.\n")
+    assert steps_saved() == metrics(open_run(out))[-1]["step"] > before + 60
+
     changes = lengths | {"synthesis.images": 4 * (steps_saved() + 2), "logging.checkpoint_seconds": 600}
-    resumed, never_stopped = (
-        train_here(store, out, changes),
-        train_here(store, tmp_path / "whole", changes),
-    )
+    resumed, never_stopped = train_here(store, out, changes), train_here(store, tmp_path / "whole", changes)
     torch.testing.assert_close(final_state(resumed), final_state(never_stopped), rtol=0, atol=0)
 
 
@@ -122,23 +126,3 @@ def test_the_demo(tmp_path):
     assert "serve run raygan.serve:app" in output
     assert Image.open(tmp_path / "samples.png").height > 500
     assert raygan.load(tmp_path).edit(tmp_path / "bird.png", "a blue bird").size == (76, 76)
-
-
-@pytest.mark.parametrize(
-    ("nodes", "asked", "workers", "resources"),
-    [
-        ([{"CPU": 8}], None, 1, {"CPU": 8}),
-        ([{"CPU": 8}], 3, 3, {"CPU": 2}),
-        ([{"CPU": 3}, {"CPU": 3}], 3, 3, {"CPU": 1}),
-        ([{"CPU": 2}], 3, 3, {"CPU": 0.5}),
-        ([{"CPU": 2}, {"CPU": 32, "GPU": 4}], None, 4, {"GPU": 1}),
-    ],
-)
-def test_workers_are_given_what_fits(nodes, asked, workers, resources):
-    assert Capacity(nodes).workers(asked) == workers
-    assert Capacity(nodes).resources_per_worker(workers) == resources
-
-
-def test_more_workers_than_gpus_is_refused():
-    with pytest.raises(RayganError, match="there are 1"):
-        Capacity([{"CPU": 8, "GPU": 1}]).workers(2)

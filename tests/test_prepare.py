@@ -41,7 +41,7 @@ def test_a_large_photo_is_shrunk_and_a_huge_one_skipped(tmp_path):
         records(saved(Image.new("RGB", (2000, 1000))), saved(Image.new("1", (9000, 9000)))), tmp_path
     )
     assert opened(store.split("train")[0].image).size == (768, 384)
-    assert store.skipped == {"the photo is over the limit of 80,000,000 pixels": 1}
+    assert store.manifest.skipped == {"the photo is over the limit of 80,000,000 pixels": 1}
 
 
 def test_rows_are_found_across_shards_at_a_url(tmp_path, monkeypatch):

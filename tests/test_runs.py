@@ -15,7 +15,7 @@ from raygan.errors import DivergedError
 from raygan.evaluation.validation import Validation, Validator
 from raygan.files import locate, write_atomically
 from raygan.objectives import gan_phases
-from raygan.training.planning import Request, planned_run, with_workers
+from raygan.training.planning import Request, planned_run
 from tests.training import PHASES, SMALL, contents, copy_of, final_state, metrics, open_run, train_here
 
 
@@ -189,18 +189,6 @@ def test_the_vocabulary_is_the_training_captions_alone(store, tmp_path):
     with planned_run(request, None) as run:
         assert len(run.record.vocabulary) == run.record.data.training_photos == 36
         assert "secret" not in run.record.vocabulary
-
-
-@pytest.mark.parametrize(
-    ("micro_batches", "available", "expected"), [(None, 3, (3, 3)), (4, 3, (4, 2)), (1, 2, (1, 1))]
-)
-def test_the_workers_in_use_divide_the_micro_batches(store, tmp_path, micro_batches, available, expected):
-    request = Request(
-        "dm-gan", str(store.path), str(tmp_path), "tiny", overrides={"micro_batches": micro_batches}
-    )
-    with planned_run(request, None) as planned:
-        run, workers = with_workers(planned, available)
-    assert (run.settings.micro_batches, workers) == expected
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from PIL import Image
 
 from raygan import RayganError
 from raygan.data.prepare import prepare
-from raygan.data.sources import read_source
+from raygan.data.sources import Hints, read_source
 from tests.pictures import opened, saved
 
 
@@ -57,7 +57,7 @@ def test_every_caption_stays_with_its_photo(tmp_path_factory, faults):
     numbers = [round(opened(record.image).getpixel((0, 0))[0] / 20) for record in store.split("train")]
     assert sorted(numbers) == usable
     assert [set(record.captions) for record in store.split("train")] == [{f"bird {n}"} for n in numbers]
-    assert sum(store.skipped.values()) == len(faults) - len(usable)
+    assert sum(store.manifest.skipped.values()) == len(faults) - len(usable)
 
 
 @pytest.mark.parametrize("folder", ["birds", "anything"])
@@ -66,6 +66,20 @@ def test_cub_is_cropped_around_the_box_whatever_its_path(tmp_path, folder):
     assert opened(record.image).size == (60, 60)
     assert record.box == [10, 20, 40, 20]
     assert record.label == "000.Kind"
+
+
+def test_cub_as_it_is_downloaded(tmp_path):
+    """The photos in one archive, and in another the split with a third that holds the captions."""
+    root = write_cub(tmp_path / "birds", [None] * 3)
+    expected = prepare(read_source(root / "CUB_200_2011"), tmp_path / "expected")
+    photos = shutil.make_archive(tmp_path / "CUB_200_2011", "gztar", root, "CUB_200_2011")
+    shutil.make_archive(root / "text", "zip", root, "text")
+    for name in ("CUB_200_2011", "text"):
+        shutil.rmtree(root / name)
+    with pytest.raises(RayganError, match="give it to --captions"):
+        list(read_source(photos))
+    hints = Hints(captions=shutil.make_archive(tmp_path / "birds", "zip", tmp_path, "birds"))
+    assert prepare(read_source(photos, hints), tmp_path / "store").fingerprint == expected.fingerprint
 
 
 def test_nothing_in_a_pickle_gets_to_run(tmp_path):
@@ -86,17 +100,17 @@ def test_parquet_splits_come_from_the_file_names(tmp_path):
         pq.write_table(pa.table(rows), tmp_path / f"{name}.parquet")
     store = prepare(read_source(tmp_path), tmp_path / "out")
     assert store.splits == {"train": 2, "test": 1, "validation": 1}
-    assert store.skipped == {"the row holds no image bytes": 4, "no caption": 4}
+    assert store.manifest.skipped == {"the row names no photo": 4, "no caption": 4}
     first = json.loads((store.path / "skipped.jsonl").read_text().splitlines()[0])
-    assert first == {"name": "Test.parquet, row 2", "reason": "the row holds no image bytes"}
+    assert first == {"name": "Test.parquet, row 2", "reason": "the row names no photo"}
 
 
 def test_an_unusable_source_says_what_was_looked_for_and_found(tmp_path):
     (tmp_path / "notes.doc").touch()
-    with pytest.raises(RayganError, match=r"Looked for a CUB.*found notes\.doc"):
-        read_source(tmp_path)
-    pq.write_table(pa.table({"image": [b""], "words": ["a"]}), tmp_path / "train.parquet")
-    with pytest.raises(RayganError, match=r"needs a column named captions.*it has image, words"):
+    with pytest.raises(RayganError, match=r"holds notes\.doc.\nLooked for.*CUB"):
+        list(read_source(tmp_path))
+    pq.write_table(pa.table({"image": [b"x"], "year": [1]}), tmp_path / "train.parquet")
+    with pytest.raises(RayganError, match="no column of captions; its columns are image, year"):
         list(read_source(tmp_path))
     (tmp_path / "train.parquet").write_text("not a table")
     with pytest.raises(RayganError, match="not a readable Parquet table"):
@@ -106,8 +120,8 @@ def test_an_unusable_source_says_what_was_looked_for_and_found(tmp_path):
 def test_real_cub(shared, tmp_path):
     store = prepare(read_source(shared / "data/cub"), tmp_path)
     assert store.splits == {"train": 103, "test": 52}
-    assert store.captions == 1550
-    assert sum(store.skipped.values()) == 11_634
+    assert store.manifest.captions == 1550
+    assert sum(store.manifest.skipped.values()) == 11_634
     assert {opened(record.image).mode for split in store.splits for record in store.split(split)} == {"RGB"}
 
 
@@ -132,20 +146,20 @@ def write_flowers(root, photos):
 
 
 def test_oxford_102(shared, tmp_path):
-    shutil.copytree(shared / "data/flowers/jpg", tmp_path / "flowers/jpg")
+    shutil.copytree(shared / "data/flowers", tmp_path / "flowers")
     with pytest.raises(RayganError, match="captions ship apart"):
         prepare(read_source(tmp_path / "flowers"), tmp_path / "store")
     write_flowers(tmp_path / "flowers", sorted((tmp_path / "flowers/jpg").iterdir()))
     (tmp_path / "flowers/cvpr2016_flowers/text_c10/class_00000/image_00001.txt").unlink()
     store = prepare(read_source(tmp_path / "flowers"), tmp_path / "store")
-    assert (store.splits, store.skipped) == ({"train": 23, "test": 6}, {"no caption file": 1})
+    assert (store.splits, store.manifest.skipped) == ({"train": 23, "test": 6}, {"no caption file": 1})
     assert all(record.captions == [f"the flower {record.name}"] * 10 for record in store.split("train"))
     assert {record.label for record in store.split("test")} == {"class_00008", "class_00009"}
 
 
 def test_real_coco(shared, tmp_path):
     store = prepare(read_source(shared / "data/coco"), tmp_path)
-    assert (store.splits, store.captions) == ({"train": 10, "test": 10}, 100)
+    assert (store.splits, store.manifest.captions) == ({"train": 10, "test": 10}, 100)
     assert all(
         caption == " ".join(caption.split()) for record in store.split("train") for caption in record.captions
     )

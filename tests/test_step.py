@@ -41,7 +41,8 @@ def plain_pytorch(settings, phase, steps):
             adam.zero_grad()
             for drawn in passes:
                 (sum(terms(*drawn).values()) / len(passes)).backward()
-            objective.adjust_gradients()
+            if objective.clipping:
+                torch.nn.utils.clip_grad_norm_(*objective.clipping)
             adam.step()
     return objective
 

@@ -4,17 +4,16 @@ import json
 import shutil
 
 import torch
-from safetensors.torch import load_file
 
 from raygan.files import locate
 from raygan.recipes import names, resolve
 from raygan.training.bench import random_batch
+from raygan.training.checkpoint_files import read_latest
 from raygan.training.loop import train
-from raygan.training.planning import Request, planned_run, with_workers
+from raygan.training.planning import Request, begin, planned_run, with_micro_batches
 from raygan.training.run import Run
-from raygan.training.sharing import borrow
 from raygan.training.side import work_alone
-from raygan.training.step import initial_system
+from raygan.training.starting import initial_system
 
 CPU = torch.device("cpu")
 PHASES = ["matching", "synthesis", "correction"]
@@ -65,10 +64,8 @@ def train_here(
     work_alone(device)
     request = Request(recipe, str(store.path), str(out), "tiny", overrides=SMALL | (changes or {}))
     with planned_run(request, default_size=None) as planned:
-        run, _ = with_workers(planned, 1)
-        run.set_aside_outdated()
-        run.save()
-        borrow(run, lenders)
+        run = with_micro_batches(planned, 1)
+        begin(run, lenders)
         train(run, device, report, warn)
     return run
 
@@ -87,7 +84,7 @@ def final_state(run):
     return {
         f"{phase}/{name}": tensor
         for phase in run.settings.phases
-        for name, tensor in load_file(run.checkpoint_file(phase, run.steps_done(phase)).path).items()
+        for name, tensor in read_latest(run, phase).items()
     }
 
 

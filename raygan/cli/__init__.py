@@ -46,6 +46,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             _fail(f"{error.format_message()} See `raygan {words[0]} --help`.", 2)
         except (RayganError, OSError) as error:
             _fail(str(error), 1)
+        except Exception as error:
+            from raygan.files import is_storage_error
+
+            if not is_storage_error(error):
+                raise
+            _fail(f"The storage cannot be reached: {error}", 1)
     sys.exit(status or 0)
 
 

@@ -14,4 +14,15 @@ SizeName = Literal["tiny", "paper"]
 Size = Annotated[SizeName, typer.Option(help="paper has the published networks; tiny learns on a CPU.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same picture.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+Device = Annotated[
+    Literal["gpu", "cpu"] | None,
+    typer.Option(help="Default: gpu if there is one, or if the cluster is expected to get one."),
+]
+Captions = Annotated[
+    str | None, typer.Option(help="A second place that holds the captions: a table, folder or archive.")
+]
+ImageColumn = Annotated[str | None, typer.Option(help="The table's column of photos, if that is ambiguous.")]
+CaptionColumn = Annotated[str | None, typer.Option(help="Its column of captions, or several with commas.")]
+LabelColumn = Annotated[str | None, typer.Option(help="Its column of classes.")]
+SplitColumn = Annotated[str | None, typer.Option(help="Its column that says train, validation or test.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Default: one for each GPU, else one.")]

@@ -3,29 +3,42 @@ from typing import Annotated
 
 import typer
 
-from raygan.cli.options import AsJson
+from raygan.cli.options import AsJson, CaptionColumn, Captions, ImageColumn, LabelColumn, SplitColumn
 from raygan.cli.status import StatusLine
+
+MOST_SKIPPED_SHOWN = 1000
 
 
 def prepare(
-    source: Annotated[str, typer.Argument(help="CUB, Oxford-102, COCO, Parquet tables, or `drawn`.")],
+    source: Annotated[str, typer.Argument(help="A folder, a table, an archive, a URL, or `drawn`.")],
     out: Annotated[str, typer.Argument(help="The store to make.")],
+    captions: Captions = None,
+    image_column: ImageColumn = None,
+    caption_column: CaptionColumn = None,
+    label_column: LabelColumn = None,
+    split_column: SplitColumn = None,
     as_json: AsJson = False,
 ) -> None:
     """Turn photos and captions into a store that training reads."""
-    from raygan.data import prepare as preparing
-    from raygan.data.sources import read_source
+    from raygan.cluster.connection import refuse_temporary_output
+    from raygan.cluster.preparing import prepare_anywhere
+    from raygan.data.sources import Hints, read_source
+    from raygan.files import locate
 
+    refuse_temporary_output(out)
+    hints, notes = Hints(captions, image_column, caption_column, label_column, split_column), list[str]()
     with StatusLine() as status:
-        store = preparing.prepare(read_source(source), out, status.photo_prepared)
-    images, skipped = sum(store.splits.values()), sum(store.skipped.values())
-    if as_json:
-        summary = {"images": images, "captions": store.captions, "splits": store.splits, "skipped": skipped}
-        print(json.dumps(summary | {"skipped_by_reason": store.skipped}))
+        store = prepare_anywhere(read_source(source, hints, notes.append), locate(out), status)
+    if not as_json:
+        print(*notes, *store.summary(), sep="\n")
         return
-    splits = ", ".join(f"{count:,} {name}" for name, count in store.splits.items())
-    print(f"{out} holds {images:,} photos ({splits}) and {store.captions:,} captions.")
-    for reason, count in store.skipped.items():
-        print(f"Skipped {count:,}: {reason}.")
-    if skipped:
-        print(f"{store.path / preparing.SKIPPED_LIST} names them.")
+    summary = {
+        "images": sum(store.splits.values()),
+        "captions": store.manifest.captions,
+        "splits": store.splits,
+        "skipped": sum(store.manifest.skipped.values()),
+        "skipped_by_reason": store.manifest.skipped,
+        "skipped_photos": store.skipped()[:MOST_SKIPPED_SHOWN],
+        "fingerprint": store.fingerprint,
+    }
+    print(json.dumps(summary))

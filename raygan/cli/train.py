@@ -1,18 +1,32 @@
 """`raygan train` and `raygan ablate`."""
 
 import contextlib
+import re
+import signal
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from raygan.cli.options import Overrides, Recipe, SizeName, Workers
+from raygan.cli.options import (
+    CaptionColumn,
+    Captions,
+    Device,
+    ImageColumn,
+    LabelColumn,
+    Overrides,
+    Recipe,
+    SizeName,
+    SplitColumn,
+    Workers,
+)
 from raygan.cli.scores import Samples, Scores, listed, print_scores
 from raygan.cli.status import StatusLine
+from raygan.errors import RayganError, Stopped
 
 if TYPE_CHECKING:
-    from raygan.training.planning import Request
+    from raygan.training.planning import Request, WorkerRange
 
 Data = Annotated[str, typer.Option(help="A store, or any source that `prepare` reads.")]
 OpenSize = Annotated[SizeName | None, typer.Option(help="Default: paper with a GPU or a cluster, else tiny.")]
@@ -26,14 +40,28 @@ def train(
     out: Annotated[str, typer.Option(help="The run folder.")],
     overrides: Overrides = None,
     size: OpenSize = None,
-    workers: Workers = None,
+    workers: Annotated[
+        str | None,
+        typer.Option(metavar="N|N-M", help="A number or a range. Default: one for each GPU, else one."),
+    ] = None,
+    device: Device = None,
     steps: Steps = None,
     seed: Seed = None,
+    start: Annotated[str | None, typer.Option("--from", help="A model or a run to fine-tune.")] = None,
+    captions: Captions = None,
+    image_column: ImageColumn = None,
+    caption_column: CaptionColumn = None,
+    label_column: LabelColumn = None,
+    split_column: SplitColumn = None,
 ) -> None:
     """Run every phase of a recipe. The same command again resumes."""
+    asked = worker_range(workers)
+    from raygan.data.sources import Hints
     from raygan.training.planning import Request
 
-    if train_with_status(Request(recipe, data, out, size, workers, changes(overrides, steps, seed))):
+    settings = changes(overrides, steps, seed) | ({"pretrained.model": start} if start else {})
+    hints = Hints(captions, image_column, caption_column, label_column, split_column)
+    if train_with_status(Request(recipe, data, out, size, asked, settings, device, hints)):
         print(f"The model is in {out.rstrip('/')}/model, and sample sheets are in {out.rstrip('/')}/samples.")
     else:
         print(f"The encoders are in {out.rstrip('/')}/encoders.")
@@ -48,6 +76,7 @@ def ablate(
     overrides: Overrides = None,
     size: OpenSize = None,
     workers: Workers = None,
+    device: Device = None,
     steps: Steps = None,
     seed: Seed = None,
     repeats: Annotated[int, typer.Option(min=0, help="Train the first row this many more times.")] = 0,
@@ -59,13 +88,24 @@ def ablate(
     from raygan.cluster.scoring import Asked
     from raygan.training.planning import Request
 
-    request = Request(name, data, out, size, workers, changes(overrides, steps, seed))
+    request = Request(name, data, out, size, worker_range(workers), changes(overrides, steps, seed), device)
     with resumable() as status:
         cards = ablating.ablate(
             request, repeats, Asked(samples=samples, scores=listed(scores), workers=workers), status
         )
     print_scores(cards)
     print(f"\nThe report is {out.rstrip('/')}/{ablating.REPORT}.")
+
+
+def worker_range(workers: str | int | None) -> "WorkerRange | None":
+    if workers is None:
+        return None
+    match = re.fullmatch(r"(\d{1,4})(?:\s*[-:]\s*(\d{1,4}))?", str(workers).strip())
+    if not (match and 1 <= int(match[1]) <= int(match[2] or match[1])):
+        raise RayganError(f"--workers is {workers}. Give a number from 1, or a range such as 2-8.")
+    from raygan.training.planning import WorkerRange
+
+    return WorkerRange(int(match[1]), int(match[2] or match[1]))
 
 
 def changes(overrides: list[str] | None, steps: int | None, seed: int | None) -> dict[str, Any]:
@@ -88,6 +128,13 @@ def resumable() -> Iterator[StatusLine]:
     try:
         with StatusLine() as status:
             yield status
-    except KeyboardInterrupt:
-        print("Stopped. The same command resumes from the last checkpoint.", file=sys.stderr)
-        raise typer.Exit(130) from None
+    except KeyboardInterrupt as stop:
+        number, is_saved = (
+            (stop.signal, stop.is_saved) if isinstance(stop, Stopped) else (signal.SIGINT, False)
+        )
+        place = "here" if is_saved else "the last checkpoint"
+        print(
+            f"{'Saved and stopped' if is_saved else 'Stopped'}. The same command resumes from {place}.",
+            file=sys.stderr,
+        )
+        raise typer.Exit(128 + number) from None

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from raygan.cli.options import Overrides
+from raygan.cli.options import Device, Overrides
 from raygan.cli.train import Data, OpenSize, Seed, Steps, changes, resumable
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ def tune(
     seed: Seed = None,
     trials: Annotated[int | None, typer.Option(min=1, help="Default: the file's.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="For each trial. Default: the file's.")] = None,
+    device: Device = None,
     recipe: Annotated[str | None, typer.Option(help="Default: the file's.")] = None,
 ) -> None:
     """Search a recipe's settings. The same command again resumes."""
@@ -33,7 +34,7 @@ def tune(
     from raygan.tune.sweep import Sweep
 
     asked = Sweep.read(sweep, {"trials": trials, "workers": workers, "recipe": recipe})
-    request = Request(asked.recipe, data, out, size, overrides=changes(overrides, steps, seed))
+    request = Request(asked.recipe, data, out, size, overrides=changes(overrides, steps, seed), device=device)
     ended: set[int] = set()
 
     def show(ledger: "Ledger") -> None:

@@ -6,9 +6,8 @@ from raygan import recipes
 from raygan.cluster import launch
 from raygan.cluster.connection import refuse_temporary_output
 from raygan.cluster.observer import Observer
+from raygan.cluster.preparing import store_from
 from raygan.cluster.scoring import Asked, write_comparison
-from raygan.data.prepare import is_store, prepare
-from raygan.data.sources import read_source
 from raygan.data.vocabulary import split_words
 from raygan.errors import RayganError
 from raygan.evaluation.evaluate import check_choices
@@ -41,9 +40,7 @@ def ablate(request: Request, repeats: int, asked: Asked, observer: Observer) -> 
     for seed in range(seeds[0] + 1, seeds[0] + 1 + repeats):
         rows[f"{label}, seed {seed}"] = replace(first, overrides={**first.overrides, "seed": seed})
 
-    data = request.data
-    if not is_store(data):
-        data = str(prepare(read_source(data), folder / OWN_STORE, observer.photo_prepared).path)
+    data = str(store_from(request.data, folder / OWN_STORE, observer).path)
     runs: dict[str, Run] = {}
     for number, (label, row) in enumerate(rows.items(), start=1):
         observer.say(f"Row {number} of {len(rows)}: {label}")

@@ -1,6 +1,7 @@
 """Joining the cluster that RAY_ADDRESS names, or starting a Ray that is confined to this machine."""
 
 import contextlib
+import functools
 import logging
 import os
 import secrets
@@ -9,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from unittest import mock
 
 from raygan.errors import RayganError
 from raygan.files import is_local, locate
@@ -32,7 +34,12 @@ def has_accelerators() -> bool:
     """Whether the papers' sizes and counts are the right defaults."""
     import torch
 
-    return (has_cluster() and not is_embedded()) or torch.cuda.is_available()
+    return is_elastic() or torch.cuda.is_available()
+
+
+def is_elastic() -> bool:
+    """Whether the Ray in use is a cluster of the user's, whose nodes can come and go."""
+    return has_cluster() and not is_embedded()
 
 
 def is_embedded() -> bool:
@@ -96,20 +103,24 @@ def _start_embedded(stack: contextlib.ExitStack) -> None:
         _environment(confining_environment(scratch_home) | _EMBEDDED_SPEED | {_EMBEDDED_MARK: "1"})
     )
     import ray
-    from ray._private import ray_constants
+    from ray._private import ray_constants, services
 
     # Ray read this setting when it was imported, which may have been before now.
     stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
     ray_constants.ENABLE_RAY_CLUSTER = False
     stack.callback(ray.shutdown)
-    ray.init(
-        address="local",
-        include_dashboard=False,
-        object_store_memory=256 * 2**20,  # Batches and weights never pass through it.
-        logging_level=logging.ERROR,
-        log_to_driver=False,
-        runtime_env={"env_vars": {"HOME": real_home}},  # For the user's credentials and model cache.
-    )
+    # Outside our process group, a signal to that group leaves them time to save. They still end with us.
+    with mock.patch.object(
+        services, "ConsolePopen", functools.partial(services.ConsolePopen, process_group=0)
+    ):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            object_store_memory=256 * 2**20,  # Batches and weights never pass through it.
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            runtime_env={"env_vars": {"HOME": real_home}},  # For the user's credentials and model cache.
+        )
     os.environ["HOME"] = real_home
 
 

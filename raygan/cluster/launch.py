@@ -1,46 +1,61 @@
 """`raygan train`, from the request to the finished run."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterable, Sequence
 
-from raygan.cluster.connection import connected, has_accelerators, refuse_temporary_output
+from upath import UPath
+
+from raygan.cluster.connection import (
+    connected,
+    has_accelerators,
+    has_cluster,
+    is_elastic,
+    refuse_temporary_output,
+)
+from raygan.cluster.demand import Demand, choose_device, present_capacity
 from raygan.cluster.observer import Observer
-from raygan.cluster.placement import live_capacity
-from raygan.errors import RayganError
+from raygan.cluster.preparing import prepare_and_tell
+from raygan.cluster.reach import Reach
+from raygan.data.records import Item
+from raygan.data.store import Store
+from raygan.files import locate
 from raygan.networks.backbones import Inception, VggDetails
-from raygan.networks.pretrained import load_pretrained
-from raygan.networks.system import photo_parts
+from raygan.networks.pretrained import is_weights_file, load_pretrained
+from raygan.networks.system import needs_vgg
 from raygan.settings import Settings, Size
-from raygan.training.planning import Request, planned_run, with_workers
+from raygan.training.planning import Request, begin, planned_run, with_micro_batches
 from raygan.training.run import Run
-from raygan.training.sharing import borrow
 
 
 def train(request: Request, observer: Observer, lenders: Sequence[Run] = ()) -> Run:
     """A phase that one of `lenders` has finished with the same settings is not trained again."""
     refuse_temporary_output(request.out)
-    with planned_run(request, default_size, observer.photo_prepared) as run:
+
+    def preparer(items: Iterable[Item], out: UPath) -> Store:
+        if is_elastic():  # Before the wait, not after it.
+            has_gpus = request.device != "cpu" and present_capacity().gpus
+            Reach(out.parent).check("GPU" if has_gpus or request.device == "gpu" else "CPU")
+        return prepare_and_tell(items, out, observer)
+
+    with contextlib.ExitStack() as stack:
+        if has_cluster():  # A Ray of our own starts only once nothing is left to refuse.
+            stack.enter_context(connected())
+        run = stack.enter_context(planned_run(request, default_size, preparer, observer.say))
         if not run.phases_left():
             observer.say("Every phase is finished.")
             return run
+        demand = Demand.of(
+            choose_device(request.device, run.settings), request.workers, run.settings.micro_batches
+        )
+        run = with_micro_batches(run, request.workers.most if request.workers else demand.counts[-1])
         fetch_backbones(run.settings)
         with connected():
-            from raygan.cluster.workers import fit
+            from raygan.cluster.supervising import supervise
 
-            capacity = live_capacity()
-            available = capacity.workers(request.workers)
-            run, workers = with_workers(run, available)
-            resources = capacity.resources_per_worker(workers)
-            if aside := run.set_aside_outdated():
-                observer.say(f"The later phases must train again. What they had is in {aside}.")
-            run.save()
-            borrow(run, lenders)
-            observer.say(_describe(run, workers, available, "GPU" if capacity.gpus else "CPU"))
-            fit(run, workers, resources, observer)
-        if run.phases_left():
-            raise RayganError(
-                f"The workers saved to their own {run.folder}, not this machine's. "
-                "Give --out a shared folder or a URL."
-            )
+            reach = reach_of(run)
+            reach.check(demand.kind)
+            begin(run, lenders, observer.say)
+            supervise(run, demand, reach, observer)
     return run
 
 
@@ -49,22 +64,15 @@ def default_size() -> Size:
 
 
 def fetch_backbones(settings: Settings) -> None:
-    """Before Ray starts, so that missing weights fail at once."""
-    if settings.model.encoders.backbones == "pretrained":
-        if settings.pretrained.encoders is None:
-            load_pretrained(Inception(), settings.pretrained)
-        if settings.loss.perceptual or "details" in photo_parts(settings.model):
-            load_pretrained(VggDetails(), settings.pretrained)
+    """Before any worker starts, so that missing weights fail at once."""
+    if settings.model.encoders.backbones == "pretrained" and settings.pretrained.encoders is None:
+        load_pretrained(Inception(), settings.pretrained)
+    if needs_vgg(settings.model, settings.loss.perceptual > 0):
+        load_pretrained(VggDetails(), settings.pretrained)
 
 
-def _describe(run: Run, workers: int, available: int, kind: str) -> str:
-    settings, phase = run.settings, run.phases_left()[0]
-    message = (
-        f"Training {settings.recipe} at {settings.size} size on {run.record.data.training_photos:,} photos, "
-        f"with {workers} {kind} worker{'s' * (workers > 1)}"
-    )
-    if workers < available:
-        message += f" (the number must divide the run's micro_batches={settings.micro_batches})"
-    if run.steps_done(settings.phases[0]):
-        message += f", resuming {phase} after step {run.steps_done(phase):,}"
-    return f"{message}."
+def reach_of(run: Run) -> Reach:
+    pretrained = run.settings.pretrained
+    files = [source for source in (pretrained.inception, pretrained.vgg) if is_weights_file(source)]
+    inputs = (run.record.data.store, run.settings.validation.judge, *files)
+    return Reach(run.folder, [locate(place) for place in inputs if place])

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from raygan.errors import RayganError
 
+_UNLIMITED = 1024
+
 
 @dataclass(frozen=True)
 class Capacity:
@@ -36,11 +38,12 @@ class Capacity:
         return asked or self.gpus or 1
 
     def resources_per_worker(self, workers: int) -> dict[str, float]:
-        if self.gpus:
-            return {"GPU": 1}
+        return {"GPU": 1} if self.gpus else self.cores_per_worker(workers)
+
+    def cores_per_worker(self, workers: int) -> dict[str, float]:
         cores = [int(node.get("CPU", 0)) for node in self.nodes]
         if not any(cores):
-            raise RayganError("The cluster has no CPUs or GPUs to train on. Start a worker node.")
+            return {"CPU": 1}  # Of a node that is yet to start.
         for share in range(max(cores), 0, -1):
             if self.room_for("CPU", share) >= workers:
                 return {"CPU": share}
@@ -52,6 +55,18 @@ def live_capacity() -> Capacity:
     import ray
 
     return Capacity([node["Resources"] for node in ray.nodes() if node["Alive"]])
+
+
+def autoscaled_capacity() -> Capacity:
+    """All the nodes that the autoscaler may start. Ray has no public call for this, so a test guards it."""
+    from ray._private.state import state
+
+    config = state.get_cluster_config()
+    groups = config.node_group_configs if config else ()
+    counts = (
+        (dict(group.resources), _UNLIMITED if group.max_count < 0 else group.max_count) for group in groups
+    )
+    return Capacity([resources for resources, count in counts for _ in range(count)])
 
 
 def local_capacity() -> Capacity:

@@ -19,7 +19,7 @@ _TURNED_A_QUARTER = (5, 6, 7, 8)
 
 def open_photo(content: bytes) -> Image.Image:
     """Decode a photo as it is stored. The error's message completes "The photo is ..."."""
-    with _opened(content) as photo:
+    with opened(content) as photo:
         photo.load()
         photo.getexif()
     return photo
@@ -27,14 +27,19 @@ def open_photo(content: bytes) -> Image.Image:
 
 def upright_size(content: bytes) -> tuple[int, int]:
     """From the header alone. It refuses what `open_photo` would refuse for its header."""
-    with _opened(content) as photo:
-        # The base class's method, since a PNG's own decodes the pixels to look behind them.
-        turned = Image.Image.getexif(photo).get(ExifTags.Base.Orientation) in _TURNED_A_QUARTER
+    with opened(content) as photo:
+        return shown_size(photo)
+
+
+def shown_size(photo: Image.Image) -> tuple[int, int]:
+    # The base class's method, since a PNG's own decodes the pixels to look behind them.
+    turned = Image.Image.getexif(photo).get(ExifTags.Base.Orientation) in _TURNED_A_QUARTER
     return (photo.height, photo.width) if turned else photo.size
 
 
 @contextlib.contextmanager
-def _opened(content: bytes) -> Iterator[Image.Image]:
+def opened(content: bytes) -> Iterator[Image.Image]:
+    """A photo that is not decoded yet. Any error in the block is taken for damage."""
     try:
         photo = Image.open(io.BytesIO(content), formats=READABLE)
         if photo.width * photo.height > MAX_PIXELS:
@@ -61,7 +66,7 @@ def read_photo(location: Location) -> Image.Image:
 def upright(photo: Image.Image) -> Image.Image:
     """The photo as a viewer shows it, in RGB, or in RGBA if it has transparency."""
     photo = ImageOps.exif_transpose(photo)
-    if photo.mode.startswith("I;16"):
+    if photo.mode.startswith("I;16") or (photo.mode == "I" and np.asarray(photo).max() > 255):
         # Pillow would clip 16-bit values to 255, where they need scaling.
         photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
     return photo.convert("RGBA" if photo.has_transparency_data else "RGB")

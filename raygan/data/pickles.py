@@ -4,8 +4,6 @@ import io
 import pickle
 from typing import Any, NoReturn
 
-from upath import UPath
-
 from raygan.errors import RayganError
 
 
@@ -16,9 +14,8 @@ class _PlainUnpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it asks for {module}.{name}")
 
 
-def read_plain_pickle(path: UPath, expected: str) -> Any:
-    content = path.read_bytes()
+def parse_plain_pickle(content: bytes, name: object, expected: str) -> Any:
     try:
         return _PlainUnpickler(io.BytesIO(content), encoding="utf-8").load()
     except Exception as error:  # A damaged pickle can raise nearly anything.
-        raise RayganError(f"{path} is not {expected}: {error}.") from error
+        raise RayganError(f"{name} is not {expected}: {error}.") from error

@@ -1,83 +1,76 @@
 """Turning a source into a store."""
 
+import contextlib
 import hashlib
 import itertools
 import json
-import math
+import pickle
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from typing import IO
 
 from filelock import FileLock
-from PIL import ExifTags, Image
 from upath import UPath
 
-from raygan.data import photos
-from raygan.data.records import Box, Record, Skipped
+from raygan.data.cleaning import Cleaned, Cleaner, clean_here, fingerprints
+from raygan.data.photos import encode
+from raygan.data.records import Item, Record, Skipped
+from raygan.data.sheets import SHEET_PHOTOS, contact_sheet
 from raygan.data.sources import DRAWN, read_source
-from raygan.data.store import SHARD_ROWS, STORE, Store, shard_path, write_shard
-from raygan.data.vocabulary import split_words
+from raygan.data.splitting import settle_splits
+from raygan.data.store import SHARD_ROWS, STORE, Manifest, Store, shard_path, write_shard
 from raygan.errors import RayganError
-from raygan.files import Location, cache_folder, locate, remove_folder
+from raygan.files import (
+    Location,
+    cache_folder,
+    is_local,
+    locate,
+    make_folder,
+    remove_folder,
+    write_atomically,
+)
+from raygan.locks import LOCK, held
 
-# The largest input is Inception's 299 px, cropped from 355.
-MAX_SHORT_SIDE = 384
-BOX_MARGIN = 1.5
-SKIPPED_LIST = "skipped.jsonl"
 # Marks a folder as ours to clear, if preparing is killed before the manifest is written.
 _UNFINISHED = "UNFINISHED"
 
-Items = Iterable[Record | Skipped]
 
-
-class Fingerprint:
+def fingerprint_of(items: Iterable[Item]) -> str:
     """A hash of a source's content, the same wherever the source lies."""
-
-    def __init__(self) -> None:
-        self._hash = hashlib.sha256()
-
-    def watch(self, items: Items) -> Iterator[Record | Skipped]:
-        for item in items:
-            if isinstance(item, Record):
-                facts = [item.split, _tidy(item.captions), item.label, item.box, len(item.image)]
-                self._hash.update(json.dumps(facts).encode() + item.image)
-            yield item
-
-    def __str__(self) -> str:
-        return self._hash.hexdigest()[:16]
+    return _joined(fingerprints(items))
 
 
-def fingerprint_of(items: Items) -> str:
-    fingerprint = Fingerprint()
-    for _ in fingerprint.watch(items):
-        pass
-    return str(fingerprint)
-
-
-def prepare(items: Items, out: Location, on_photo: Callable[[], object] = lambda: None) -> Store:
+def prepare(
+    items: Iterable[Item],
+    out: Location,
+    on_photo: Callable[[], object] = lambda: None,
+    cleaner: Cleaner = clean_here,
+) -> Store:
     """Write a store at `out`. One that already holds the same content is left as it is."""
     folder = locate(out)
     if STORE.is_in(folder):
         store = Store(folder)
         if store.fingerprint != fingerprint_of(items):
             raise RayganError(
-                f"{out} already holds a store of other data. Remove it, or choose another folder."
+                f"{out} holds a store of other data: the source has changed since, or is another.\n"
+                "Runs may depend on it, so prepare into a new folder, or remove it first."
             )
         return store
-    existed = folder.exists()
-    if existed and (folder.is_file() or (any(folder.iterdir()) and not (folder / _UNFINISHED).exists())):
+    names = {path.name for path in folder.iterdir()} - {LOCK} if folder.is_dir() else set()
+    if folder.is_file() or (names and _UNFINISHED not in names):
         raise RayganError(f"{out} is not empty and is not a store. Choose a new folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _UNFINISHED).touch()
-    remove_folder(folder / "shards")
-    try:
-        _write(items, folder, on_photo)
-    except BaseException:
-        remove_folder(folder / "shards" if existed else folder)
-        (folder / _UNFINISHED).unlink(missing_ok=True)
-        raise
-    (folder / _UNFINISHED).unlink()
+    with held(folder):
+        write_atomically(folder / _UNFINISHED, b"")
+        try:
+            remove_folder(folder / "shards")
+            _write(cleaner(items), folder, on_photo)
+        except BaseException:
+            for name in ("shards", Store.SKIPPED_LIST, Store.SHEET):
+                remove_folder(folder / name)
+            raise
+        finally:
+            (folder / _UNFINISHED).unlink()
     return Store(folder)
 
 
@@ -94,88 +87,92 @@ def as_store(data: str, on_photo: Callable[[], object]) -> Store:
         return Store(folder) if STORE.is_in(folder) else prepare(read_source(data), folder, on_photo)
 
 
-def _write(items: Items, folder: UPath, on_photo: Callable[[], object]) -> None:
-    fingerprint = Fingerprint()
-    pending: dict[str, list[Record]] = defaultdict(list)
-    counts: Counter[str] = Counter()
-    skipped: list[Skipped] = []
-    captions = 0
+def _joined(parts: Iterable[bytes]) -> str:
+    whole = hashlib.sha256()
+    for part in parts:
+        whole.update(part)
+    return whole.hexdigest()[:16]
 
-    def flush(split: str) -> None:
-        write_shard(shard_path(folder, split, (counts[split] - 1) // SHARD_ROWS), pending.pop(split))
 
-    for item in _cleaned(fingerprint.watch(items)):
-        if isinstance(item, Skipped):
-            skipped.append(item)
-            continue
-        pending[item.split].append(item)
-        counts[item.split] += 1
-        captions += len(item.captions)
-        if len(pending[item.split]) == SHARD_ROWS:
-            flush(item.split)
-        on_photo()
-    for split in list(pending):
-        flush(split)
+class _Spool:
+    """The cleaned photos wait on disk until all are known, since only then can splits be made."""
 
-    reasons = Counter(item.reason for item in skipped)
-    if not counts:
-        why = "; ".join(f"{count:,} skipped: {reason}" for reason, count in reasons.most_common(3))
-        raise RayganError(f"The source has no usable photo with a caption ({why or 'it is empty'}).")
-    lines = (json.dumps(asdict(item), ensure_ascii=False) + "\n" for item in skipped)
-    (folder / SKIPPED_LIST).write_text("".join(lines), encoding="utf-8")
-    splits = dict(counts.most_common())
-    STORE.write(
-        folder, {"fingerprint": str(fingerprint), "splits": splits, "captions": captions, "skipped": reasons}
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.splits: list[str | None] = []
+        self.digests: list[str] = []
+        self.skipped: list[Skipped] = []
+        self.captions = 0
+
+    def take(self, cleaned: Iterable[Cleaned], on_photo: Callable[[], object]) -> Iterator[bytes]:
+        for item, fingerprint in cleaned:
+            if isinstance(item, Skipped):
+                self.skipped.append(item)
+            else:
+                pickle.dump(item, self._file)
+                self.splits.append(item.split)
+                self.digests.append(str(item.digest))
+                self.captions += len(item.captions)
+                on_photo()
+            yield fingerprint
+
+    def records(self) -> Iterator[Record]:
+        self._file.seek(0)
+        return (pickle.load(self._file) for _ in self.splits)
+
+
+@contextlib.contextmanager
+def _spool(store: UPath) -> Iterator[_Spool]:
+    place = store if is_local(store) else cache_folder()
+    make_folder(place)
+    with tempfile.TemporaryFile(dir=place.path) as file:
+        yield _Spool(file)
+
+
+def _write(cleaned: Iterable[Cleaned], folder: UPath, on_photo: Callable[[], object]) -> None:
+    with _spool(folder) as spool:
+        fingerprint = _joined(spool.take(cleaned, on_photo))
+        reasons = Counter(item.reason for item in spool.skipped)
+        if not spool.splits:
+            examples = {item.reason: item.name for item in reversed(spool.skipped)}
+            why = "; ".join(
+                f"{count:,} skipped: {reason} ({examples[reason]})"
+                for reason, count in reasons.most_common(3)
+            )
+            raise RayganError(f"The source has no usable photo with a caption ({why or 'it is empty'}).")
+        splits = settle_splits(spool.splits, spool.digests)
+        shown = _write_shards(folder, spool.records(), splits)
+
+    lines = "".join(json.dumps(vars(item), ensure_ascii=False) + "\n" for item in spool.skipped)
+    write_atomically(folder / Store.SKIPPED_LIST, lines.encode(errors="replace"))
+    write_atomically(folder / Store.SHEET, encode(contact_sheet(shown), lossless=False))
+    trained_on = {digest for digest, split in zip(spool.digests, splits, strict=True) if split == "train"}
+    manifest = Manifest(
+        fingerprint=fingerprint,
+        splits=dict(Counter(splits).most_common()),
+        made_splits=sorted(set(splits) - {"train", *spool.splits}),
+        held_out_copies=sum(
+            split != "train" and digest in trained_on
+            for digest, split in zip(spool.digests, splits, strict=True)
+        ),
+        captions=spool.captions,
+        skipped=reasons,
     )
+    STORE.write(folder, manifest.model_dump())
 
 
-def _cleaned(items: Iterator[Record | Skipped]) -> Iterator[Record | Skipped]:
-    # Pillow releases the interpreter lock. Taking a chunk at a time bounds the memory.
-    with ThreadPoolExecutor() as pool:
-        while chunk := list(itertools.islice(items, 64)):
-            yield from pool.map(_clean, chunk)
-
-
-def _tidy(captions: list[str]) -> list[str]:
-    return [" ".join(caption.split()) for caption in captions if split_words(caption)]
-
-
-def _clean(item: Record | Skipped) -> Record | Skipped:
-    """The record with an upright RGB photo that is cropped and no larger than training needs."""
-    if isinstance(item, Skipped):
-        return item
-    item = replace(item, captions=_tidy(item.captions))
-    if not item.captions:
-        return Skipped(item.name, "no caption")
-    try:
-        original = photos.open_photo(item.image)
-    except RayganError as error:
-        return Skipped(item.name, f"the photo is {error}")
-
-    is_plain = original.mode == "RGB" and not original.has_transparency_data
-    is_upright = original.getexif().get(ExifTags.Base.Orientation, 1) in (0, 1)
-    if is_plain and is_upright and not item.crop_to_box and min(original.size) <= MAX_SHORT_SIDE:
-        return item
-
-    photo = photos.on_white(photos.upright(original))
-    window = _around(item.box, photo.size) if item.box and item.crop_to_box else (0, 0, *photo.size)
-    if window is None:
-        return Skipped(item.name, "the box lies outside the photo")
-    photo = photo.crop(window)
-    scale = min(1, MAX_SHORT_SIDE / min(photo.size))
-    photo = photo.resize((round(photo.width * scale), round(photo.height * scale)), Image.Resampling.LANCZOS)
-    box = item.box
-    if box:
-        box = ((box[0] - window[0]) * scale, (box[1] - window[1]) * scale, box[2] * scale, box[3] * scale)
-    return replace(item, image=photos.encode(photo, lossless=original.format not in ("JPEG", "MPO")), box=box)
-
-
-def _around(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int] | None:
-    """A square of 1.5 times the box's longer side around its centre, clipped to the photo."""
-    if not all(map(math.isfinite, box)):
-        return None
-    radius = int(max(box[2], box[3]) * BOX_MARGIN / 2)
-    x, y = int(box[0] + box[2] / 2), int(box[1] + box[3] / 2)
-    left, top = max(0, x - radius), max(0, y - radius)
-    right, bottom = min(size[0], x + radius), min(size[1], y + radius)
-    return (left, top, right, bottom) if left < right and top < bottom else None
+def _write_shards(folder: UPath, records: Iterable[Record], splits: list[str]) -> list[Record]:
+    """Returns a few records from all over the source, to be shown."""
+    pending: dict[str, list[Record]] = defaultdict(list)
+    numbers: dict[str, Iterator[int]] = defaultdict(itertools.count)
+    chosen = {number * len(splits) // SHEET_PHOTOS for number in range(SHEET_PHOTOS)}
+    shown = []
+    for number, (record, split) in enumerate(zip(records, splits, strict=True)):
+        pending[split].append(record)
+        if number in chosen:
+            shown.append(record)
+        if len(pending[split]) == SHARD_ROWS:
+            write_shard(shard_path(folder, split, next(numbers[split])), pending.pop(split))
+    for split, rest in pending.items():
+        write_shard(shard_path(folder, split, next(numbers[split])), rest)
+    return shown

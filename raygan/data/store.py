@@ -1,20 +1,22 @@
 """The store: Parquet shards and a manifest, read one photo at a time."""
 
 import functools
-import hashlib
+import itertools
+import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock
+from pydantic import ValidationError
 from upath import UPath
 
 from raygan.data.records import Record
 from raygan.errors import RayganError
-from raygan.files import Format, Location, cache_folder, is_local, locate, write_atomically
+from raygan.files import Format, Location, local_copy, locate, make_folder
+from raygan.settings import Section
 
 STORE = Format("store", "manifest.json", version=1)
 SHARD_ROWS = 1024
@@ -28,8 +30,19 @@ SCHEMA = pa.schema(
         "label": pa.string(),
         "box": pa.list_(pa.float32()),
         "masks": pa.binary(),
+        "digest": pa.string(),
     }
 )
+_FETCHING_THREADS = 4
+
+
+class Manifest(Section):
+    fingerprint: str
+    splits: dict[str, int]
+    made_splits: list[str]  # Those that the source lacked.
+    held_out_copies: int  # Photos that the source itself put both in training and in another split.
+    captions: int
+    skipped: dict[str, int]  # The count for each reason.
 
 
 def shard_path(store: UPath, split: str, number: int) -> UPath:
@@ -37,8 +50,10 @@ def shard_path(store: UPath, split: str, number: int) -> UPath:
 
 
 def write_shard(path: UPath, records: Sequence[Record]) -> None:
-    table = pa.Table.from_pylist([asdict(record) for record in records], SCHEMA)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    # A file's name need not be valid Unicode.
+    rows = [vars(record) | {"name": record.name.encode(errors="replace")} for record in records]
+    table = pa.Table.from_pylist(rows, SCHEMA)
+    make_folder(path.parent)
     with path.open("wb") as file:
         # The images are compressed already.
         pq.write_table(
@@ -83,30 +98,48 @@ class Split:
 
 
 class Store:
+    SKIPPED_LIST, SHEET = "skipped.jsonl", "sheet.jpg"
+
     def __init__(self, location: Location) -> None:
         self.path = locate(location)
-        manifest = STORE.read(self.path)
-        self.fingerprint: str = manifest["fingerprint"]
-        self.splits: dict[str, int] = manifest["splits"]
-        self.captions: int = manifest["captions"]
-        self.skipped: dict[str, int] = manifest["skipped"]  # The count for each reason.
+        try:
+            self.manifest = Manifest.model_validate(STORE.read(self.path))
+        except ValidationError as error:
+            raise RayganError(f"{self.path / STORE.filename} is damaged. Prepare the store again.") from error
+        self.fingerprint, self.splits = self.manifest.fingerprint, self.manifest.splits
+
+    def summary(self) -> Iterator[str]:
+        manifest, splits = (
+            self.manifest,
+            ", ".join(f"{count:,} {name}" for name, count in self.splits.items()),
+        )
+        photos = sum(self.splits.values())
+        yield f"{self.path} holds {photos:,} photos ({splits}) and {manifest.captions:,} captions."
+        if manifest.made_splits:
+            yield f"The source had no {' or '.join(manifest.made_splits)} split, so raygan set photos aside."
+        if manifest.held_out_copies:
+            yield f"warning: The source has {manifest.held_out_copies:,} of its held-out photos in train too."
+        examples = {skipped["reason"]: skipped["name"] for skipped in reversed(self.skipped())}
+        for reason, count in manifest.skipped.items():
+            yield f"Skipped {count:,}: {reason} ({examples[reason]!r}{', ...' * (count > 1)})."
+        if manifest.skipped:
+            yield f"{self.path / self.SKIPPED_LIST} names them all."
+        yield f"{self.path / self.SHEET} shows what will be learned."
+
+    def skipped(self) -> list[dict[str, str]]:
+        """The `name` and `reason` of each."""
+        return [json.loads(line) for line in (self.path / self.SKIPPED_LIST).read_bytes().splitlines()]
 
     def split(self, name: str) -> Split:
         if name not in self.splits:
             raise RayganError(f"{self.path} has no {name} split, only {', '.join(self.splits)}.")
-        numbers = range(math.ceil(self.splits[name] / SHARD_ROWS))
-        return Split(name, self.splits[name], [self._local(shard_path(self.path, name, n)) for n in numbers])
-
-    def _local(self, shard: UPath) -> UPath:
-        """Random reads need a local file, so each machine fetches a remote shard, once."""
-        if is_local(shard):
-            return shard
-        copy = (
-            cache_folder()
-            / "stores"
-            / hashlib.sha256(f"{self.fingerprint} {shard}".encode()).hexdigest()[:32]
+        shards = (
+            shard_path(self.path, name, number) for number in range(math.ceil(self.splits[name] / SHARD_ROWS))
         )
-        with FileLock(f"{copy.path}.lock"):
-            if not copy.exists():
-                write_atomically(copy, shard.read_bytes())
-        return copy
+        # Random reads need local files.
+        with ThreadPoolExecutor(_FETCHING_THREADS) as pool:
+            return Split(
+                name,
+                self.splits[name],
+                list(pool.map(local_copy, shards, itertools.repeat(self.fingerprint))),
+            )

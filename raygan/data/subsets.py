@@ -1,7 +1,7 @@
 """The photos that a run trains on, and those that it holds out."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,13 +32,17 @@ class Subset:
 
 
 def whole(split: Split) -> Subset:
-    """All of a split. A photo without a label is a class of its own, and so is each of a lone class's."""
+    """All of a split. A photo without a label is a class with its copies, as is each of a lone class's."""
     labels = list(split.column("label"))
     has_classes = len(set(labels)) > 1
-    numbers: dict[str | int, int] = {}
-    keys = (label if has_classes and label is not None else row for row, label in enumerate(labels))
-    classes = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-    return Subset(split, np.arange(len(split)), classes)
+    pairs = zip(labels, split.column("digest"), strict=True)
+    keys = ((label,) if has_classes and label is not None else digest for label, digest in pairs)
+    return Subset(split, np.arange(len(split)), _numbered(keys))
+
+
+def _numbered(keys: Iterable[object]) -> NDArray[np.int64]:
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def training_and_validation(store: Store, validation_share: float) -> tuple[Subset, Subset]:
@@ -51,7 +55,9 @@ def training_and_validation(store: Store, validation_share: float) -> tuple[Subs
     if "validation" in store.splits:
         return training, whole(store.split("validation"))
     can_spare_a_class = len(np.unique(training.classes)) * validation_share >= 1
-    groups = training.classes if can_spare_a_class else training.rows
+    photos = _numbered(training.split.column("digest"))
+    groups = training.classes if can_spare_a_class else photos
     shuffled = sorted(np.unique(groups).tolist(), key=lambda group: hashlib.sha256(b"%d" % group).digest())
     held_out = np.isin(groups, shuffled[: int(len(shuffled) * validation_share)])
-    return training.where(~held_out), training.where(held_out)
+    is_copy = np.isin(photos, photos[~held_out])  # One photo may be filed under two classes.
+    return training.where(~held_out), training.where(held_out & ~is_copy)

@@ -19,6 +19,10 @@ def split_words(caption: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", caption).lower())
 
 
+def has_word(caption: str) -> bool:
+    return any(character.isalnum() for character in caption)
+
+
 class Vocabulary:
     """The words that a text encoder knows. Index 0 pads, so the first word has index 1."""
 

@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 
 from raygan.data.bird_drawing import PALETTE, draw_bird
+from raygan.data.sheets import draw_sheet
 from raygan.data.sources.drawn import combinations, describe
 from raygan.errors import UnknownWordWarning
-from raygan.evaluation.sheets import draw_sheet
 from raygan.inference.model import Model
 
 SEEDS = 4

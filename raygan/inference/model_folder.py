@@ -11,7 +11,7 @@ from torch import Tensor
 from upath import UPath
 
 from raygan.errors import RayganError
-from raygan.files import Format, Location, locate, write_atomically
+from raygan.files import Format, Location, locate, read_whole, write_atomically
 from raygan.networks.encoders import Encoders
 from raygan.networks.system import System, photo_parts
 from raygan.settings import NO_PART, EncoderSettings, ModelSettings, Section
@@ -53,15 +53,28 @@ def find_model(location: Location) -> UPath:
     )
 
 
-def write_model(folder: UPath, card: Card, system: System, metadata: dict[str, str]) -> None:
+def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Copies that can be written while the networks go on changing."""
+    return {
+        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in tensors.items()
+    }
+
+
+def model_weights(system: System) -> dict[str, Tensor]:
     # Only a corrector reads VGG once training is over.
     unused = () if "details" in system.reads else ("vgg.",)
-    weights = {name: tensor for name, tensor in system.state_dict().items() if not name.startswith(unused)}
+    return snapshot(
+        {name: tensor for name, tensor in system.state_dict().items() if not name.startswith(unused)}
+    )
+
+
+def write_model(folder: UPath, card: Card, weights: dict[str, Tensor], metadata: dict[str, str]) -> None:
     _write(folder, MODEL, card, weights, metadata)
 
 
 def write_encoders(folder: UPath, card: EncodersCard, encoders: Encoders) -> None:
-    _write(folder, ENCODERS, card, _only(encoders.state_dict(), _ENCODER_PARTS), {})
+    _write(folder, ENCODERS, card, snapshot(_only(encoders.state_dict(), _ENCODER_PARTS)), {})
 
 
 def read_card(folder: UPath) -> Card:
@@ -73,7 +86,7 @@ def read_model(folder: UPath) -> tuple[Card, System]:
     """The networks that drawing needs."""
     card = read_card(folder)
     with _damage_reported(folder):
-        weights, networks = load(weights_file(folder).read_bytes()), card.networks
+        weights, networks = load(read_whole(weights_file(folder))), card.networks
         if not _only(weights, ("corrector.",)):  # The run has not reached its correction phase.
             networks = networks.model_copy(update={"corrector": NO_PART})
         text_only = photo_parts(networks) <= {"pixels"}
@@ -126,10 +139,9 @@ def _only(weights: Mapping[str, Tensor], prefixes: tuple[str, ...]) -> dict[str,
 
 
 def _write(
-    folder: UPath, kind: Format, card: Section, weights: Mapping[str, Tensor], metadata: dict[str, str]
+    folder: UPath, kind: Format, card: Section, weights: dict[str, Tensor], metadata: dict[str, str]
 ) -> None:
-    plain = {name: tensor.cpu().contiguous() for name, tensor in weights.items()}
-    write_atomically(weights_file(folder, kind), save(plain, metadata))
+    write_atomically(weights_file(folder, kind), save(weights, metadata))
     kind.write(folder, card.model_dump(mode="json"))
 
 

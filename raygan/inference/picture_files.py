@@ -11,7 +11,7 @@ from PIL import Image
 from upath import UPath
 
 from raygan.data.photos import encode
-from raygan.data.sources.texts import read_lines
+from raygan.data.texts import read_lines
 from raygan.data.vocabulary import split_words
 from raygan.errors import RayganError
 from raygan.files import locate, write_atomically

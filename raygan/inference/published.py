@@ -9,10 +9,10 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 
-from raygan.data.pickles import read_plain_pickle
+from raygan.data.pickles import parse_plain_pickle
 from raygan.errors import RayganError
 from raygan.files import locate
-from raygan.inference.model_folder import Card, EncodersCard, write_encoders, write_model
+from raygan.inference.model_folder import Card, EncodersCard, model_weights, write_encoders, write_model
 from raygan.networks.backbones import Inception
 from raygan.networks.encoders import Encoders
 from raygan.networks.system import System
@@ -81,7 +81,7 @@ def import_published(
     card = Card(
         recipe=recipe, needs_photo=False, trained_against_inception=True, networks=settings, vocabulary=words
     )
-    write_model(folder, card, system, {})
+    write_model(folder, card, model_weights(system), {})
     return f"{recipe} at {settings.image_size} px, with {len(words):,} words"
 
 
@@ -108,7 +108,7 @@ def _read_vocabulary(file: str) -> list[str]:
     """The words from index 1 on."""
     if not locate(file).is_file():
         raise RayganError(f"There is no file {file}.")
-    match read_plain_pickle(locate(file), "a plain captions.pickle"):
+    match parse_plain_pickle(locate(file).read_bytes(), file, "a plain captions.pickle"):
         case [_, _, dict(by_index), dict()] if by_index.keys() == set(range(len(by_index))):
             words = [by_index[index] for index in range(1, len(by_index))]
             if all(isinstance(word, str) for word in words):

@@ -1,11 +1,11 @@
 """Finding the pretrained backbones' weights."""
 
 from safetensors import SafetensorError
-from safetensors.torch import load, load_file
+from safetensors.torch import load_file
 from torch import Tensor
 
 from raygan.errors import RayganError
-from raygan.files import locate
+from raygan.files import local_copy, locate
 from raygan.networks.backbones import Inception, VggDetails
 from raygan.settings import PretrainedSettings
 
@@ -34,7 +34,8 @@ def is_weights_file(source: str) -> bool:
 
 def _read(source: str) -> dict[str, Tensor]:
     if is_weights_file(source):
-        return load(locate(source).read_bytes())
+        file = locate(source)
+        return load_file(local_copy(file, file.fs.ukey(file.path)).path)
     from huggingface_hub import hf_hub_download
 
     return load_file(hf_hub_download(source, "model.safetensors"))

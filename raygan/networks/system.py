@@ -19,6 +19,12 @@ def photo_parts(settings: ModelSettings) -> set[PhotoPart]:
     return GENERATORS[settings.generator.kind].reads(settings).union(of_corrector)
 
 
+def needs_vgg(settings: ModelSettings, with_details: bool) -> bool:
+    return settings.encoders.backbones == "pretrained" and (
+        with_details or "details" in photo_parts(settings)
+    )
+
+
 class System(Encoders):
     def __init__(
         self,
@@ -38,7 +44,8 @@ class System(Encoders):
         self.corrector = (
             CORRECTORS[settings.corrector](settings, channels) if settings.has_corrector else None
         )
-        self.vgg = VggDetails() if not is_small and (with_details or "details" in self.reads) else None
+        self.has_trained_corrector = False
+        self.vgg = VggDetails() if needs_vgg(settings, with_details) else None
 
     def load_backbones(self, sources: PretrainedSettings) -> None:
         # Encoders that are brought in come with their own Inception.

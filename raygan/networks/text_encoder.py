@@ -48,6 +48,7 @@ class TextEncoder(nn.Module):
     ) -> None:
         super().__init__()
         self._scale = scale
+        self.settled_words = 0  # In fine-tuning, the first so many keep their meaning.
         table = torch.empty(vocabulary_size, embedding).uniform_(-0.1, 0.1)
         self.embedding = nn.Embedding.from_pretrained(table, freeze=False)
         self.dropout = nn.Dropout(dropout)
@@ -65,7 +66,10 @@ class TextEncoder(nn.Module):
         rows = torch.arange(tokens.shape[0], device=tokens.device)[:, None]
         reversal = torch.where(mask, last - positions, positions)
         with full_precision(tokens):
-            embedded = self.dropout(self.embedding(tokens))
+            embedded = self.embedding(tokens)
+            if self.settled_words:
+                embedded = torch.where(tokens[..., None] <= self.settled_words, embedded.detach(), embedded)
+            embedded = self.dropout(embedded)
             forwards = self.forward_lstm(embedded)[0]
             backwards = self.backward_lstm(embedded[rows, reversal])[0][rows, reversal]
         words = torch.cat([forwards, backwards], dim=2) * mask[..., None]

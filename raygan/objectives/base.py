@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from torch import Tensor, nn
 
@@ -13,6 +13,13 @@ from raygan.settings import Settings
 Terms = dict[str, Tensor]  # Weighted scalars, by name. Their sum is the loss.
 Inputs = TypeVar("Inputs")
 Outputs = TypeVar("Outputs")
+
+
+class Clipping(NamedTuple):
+    """The norm of these weights' gradients, once they are averaged, is held to at most `norm`."""
+
+    weights: list[nn.Parameter]
+    norm: float
 
 
 def summed(groups: Iterable[Terms]) -> Terms:
@@ -31,6 +38,7 @@ class Objective(ABC, Generic[Inputs, Outputs]):
 
     trains: ClassVar[tuple[str, ...]]  # The system's parts that learn; the rest are frozen.
     discriminators: nn.ModuleDict | None = None  # By the size of image that each judges.
+    clipping: Clipping | None = None
     image_size: int
     second_captions: bool  # Whether a batch must bring two captions of each photo.
 
@@ -56,6 +64,3 @@ class Objective(ABC, Generic[Inputs, Outputs]):
 
     def discriminator_terms(self, inputs: Inputs, outputs: Outputs) -> Terms:
         return {}
-
-    def adjust_gradients(self) -> None:
-        """Called with the learner's averaged gradients in place, just before they are applied."""

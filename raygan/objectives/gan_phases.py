@@ -32,7 +32,8 @@ class Correction(Adversarial):
         super().__init__(system, settings, settings.correction, [settings.model.image_size], system.reads)
         assert system.corrector is not None
         self._corrector = system.corrector
-        self._corrector.start_from(system.generator.last_to_image)
+        if not system.has_trained_corrector:
+            self._corrector.start_from(system.generator.last_to_image)
 
     def draw(self, task: Task, cues: Cues) -> tuple[list[Tensor], Terms]:
         generator, weights = self.system.generator, self.settings.loss

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from raygan.data.batches import Batch
 from raygan.data.pixels import to_images
@@ -13,7 +13,7 @@ from raygan.losses.damsm import damsm_loss
 from raygan.networks.backbones import Inception
 from raygan.networks.system import System
 from raygan.networks.text_encoder import Text
-from raygan.objectives.base import Objective, Terms, summed
+from raygan.objectives.base import Clipping, Objective, Terms, summed
 from raygan.settings import PairLosses, Settings
 
 
@@ -41,6 +41,12 @@ class Matching(Objective[Captioned, tuple[Tensor, Tensor]]):
         super().__init__(system, settings)
         self.image_size = settings.model.encoders.image_size
         self.second_captions = settings.matching.contrastive > 0
+        lstm = system.text_encoder.lstm_parameters()
+        if system.text_encoder.settled_words:  # A generator has learned what it makes of those words.
+            for weight in lstm:
+                weight.requires_grad_(False)
+        else:
+            self.clipping = Clipping(lstm, settings.matching.lstm_gradient_clip)
         if isinstance(system.image_encoder.backbone, Inception):
             system.image_encoder.backbone.requires_grad_(False)
         if not settings.matching.damsm:
@@ -61,7 +67,3 @@ class Matching(Objective[Captioned, tuple[Tensor, Tensor]]):
             sentences = torch.stack([text.sentence for text in inputs.texts])
             terms["contrastive"] = weights.contrastive * nt_xent(sentences, weights.temperature)
         return terms
-
-    def adjust_gradients(self) -> None:
-        lstm = self.system.text_encoder.lstm_parameters()
-        nn.utils.clip_grad_norm_(lstm, self.settings.matching.lstm_gradient_clip)

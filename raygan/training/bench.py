@@ -14,7 +14,8 @@ from raygan.settings import Settings
 from raygan.training.average import Average
 from raygan.training.runtime import Runtime
 from raygan.training.side import work_alone
-from raygan.training.step import Step, initial_system
+from raygan.training.starting import initial_system
+from raygan.training.step import Step
 
 CUB_VOCABULARY = 5450
 WARM_UP_STEPS = {"cpu": 1, "cuda": 5}

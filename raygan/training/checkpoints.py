@@ -1,67 +1,47 @@
-"""A phase's whole training state, as one safetensors file of plain, named tensors."""
+"""A phase's whole training state: taking it from the live networks, and giving it back."""
 
 from collections.abc import Mapping
 
-from safetensors import SafetensorError
-from safetensors.torch import load, save
 from torch import Tensor
 
-from raygan.errors import DivergedError, RayganError
-from raygan.files import write_atomically
+from raygan.errors import DivergedError
+from raygan.inference.model_folder import snapshot
 from raygan.networks.system import System
 from raygan.training.average import Average
+from raygan.training.checkpoint_files import read_latest
 from raygan.training.run import Run
 from raygan.training.step import Step
 
-KEPT = 2
-
 
 def gather_state(step: Step, average: Average) -> dict[str, Tensor]:
-    """Refuses a state that is not finite, which must never replace a good checkpoint."""
+    """Every worker must call it. The tensors are the live ones."""
     groups = {"average": average.learner.state_dict()}
     for name, side in step.sides.items():
         groups |= {name: side.networks.state_dict(), f"{name}_adam": side.optimizer_state()}
-    state = {
-        f"{group}/{name}": tensor.cpu().contiguous()
-        for group, tensors in groups.items()
-        for name, tensor in tensors.items()
+    return {
+        f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()
     }
+
+
+def finite_copy(live: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Refuses a state that is not finite, which must never replace a good checkpoint."""
+    state = snapshot(live)
     for name, tensor in state.items():
         if not tensor.isfinite().all():
             raise DivergedError(f"{name} is not finite")
     return state
 
 
-def write_checkpoint(run: Run, phase: str, steps: int, state: dict[str, Tensor]) -> None:
-    write_atomically(run.checkpoint_file(phase, steps), save(state))
-
-
-def prune(run: Run, phase: str) -> None:
-    best = run.best()
-    for old in run.checkpointed_steps(phase)[:-KEPT]:
-        if best is None or (best.phase, best.step) != (phase, old):
-            run.checkpoint_file(phase, old).unlink()
-
-
 def restore(run: Run, phase: str, step: Step, average: Average) -> None:
-    state = _read_latest(run, phase)
+    state = read_latest(run, phase)
     average.learner.load_state_dict(_group(state, "average"))
     for name, side in step.sides.items():
-        side.networks.load_state_dict(_group(state, name))
-        side.load_optimizer_state(_group(state, f"{name}_adam"))
+        side.load(_group(state, name), _group(state, f"{name}_adam"))
 
 
 def load_result(run: Run, phase: str, system: System) -> None:
     """Give the system the averaged weights that a finished phase ended with."""
-    system.load_state_dict(system.state_dict() | _group(_read_latest(run, phase), "average"))
-
-
-def _read_latest(run: Run, phase: str) -> dict[str, Tensor]:
-    file = run.checkpoint_file(phase, run.steps_done(phase))
-    try:
-        return load(file.read_bytes())
-    except SafetensorError as error:
-        raise RayganError(f"{file} is damaged. Remove it to resume from the checkpoint before it.") from error
+    system.load_state_dict(system.state_dict() | _group(read_latest(run, phase), "average"))
 
 
 def _group(state: Mapping[str, Tensor], group: str) -> dict[str, Tensor]:

@@ -1,7 +1,9 @@
 """What a run writes for people to read: metrics.jsonl, TensorBoard events and sample sheets."""
 
 import json
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -9,12 +11,15 @@ from torch.utils.tensorboard import SummaryWriter
 
 from raygan.data.photos import encode
 from raygan.evaluation.validation import Validation
-from raygan.files import write_atomically
+from raygan.files import is_local, locate, write_atomically
 from raygan.training.progress import Progress
 from raygan.training.run import Run
+from raygan.training.saver import Write
 
 
 class Journal:
+    """An object store cannot append, so for a run at a URL it writes here, and uploads at saves."""
+
     def __init__(self, run: Run, phase: str, steps_done: int) -> None:
         """Forgets all that was recorded after `steps_done`, since those steps will be taken again."""
         self._run, self._phase = run, phase
@@ -24,9 +29,12 @@ class Journal:
             for line in run.metrics()
             if line["phase"] in earlier or (line["phase"] == phase and line["step"] <= steps_done)
         ]
-        write_atomically(run.metrics_file, "".join(json.dumps(line) + "\n" for line in kept).encode())
         self._started = time.perf_counter() - (kept[-1]["seconds"] if kept else 0)
-        self._board = SummaryWriter(str(run.folder / "tensorboard" / phase), purge_step=steps_done + 1)
+        self._scratch = None if is_local(run.folder) else tempfile.TemporaryDirectory(prefix="raygan-")
+        here = Path(self._scratch.name if self._scratch else run.folder.path)
+        self._metrics, self._events = here / run.metrics_file.name, here / "tensorboard" / phase
+        write_atomically(locate(self._metrics), "".join(json.dumps(line) + "\n" for line in kept).encode())
+        self._board = SummaryWriter(str(self._events), purge_step=steps_done + 1)
 
     def record(self, progress: Progress, losses: dict[str, float], validation: Validation | None) -> None:
         values = {
@@ -44,16 +52,35 @@ class Journal:
             "images": progress.step * self._run.settings.images_per_step(self._phase),
             "seconds": round(time.perf_counter() - self._started, 2),
         }
-        with self._run.metrics_file.open("a") as file:
+        with self._metrics.open("a") as file:
             file.write(json.dumps(line | values) + "\n")
         for name, value in values.items():
             self._board.add_scalar(name, value, progress.step)
 
-    def show(self, step: int, sheet: Image.Image) -> None:
-        file = self._run.folder / "samples" / self._phase / f"step-{step:07d}.jpg"
-        write_atomically(file, encode(sheet, lossless=False))
+    def sheet_write(self, step: int, sheet: Image.Image) -> Write:
         self._board.add_image("samples", np.asarray(sheet), step, dataformats="HWC")
-        self._board.flush()
+        file = self._run.folder / "samples" / self._phase / f"step-{step:07d}.jpg"
+        return lambda: write_atomically(file, encode(sheet, lossless=False))
+
+    def upload(self) -> Write:
+        """Brings the run folder up to date with what has been recorded by now."""
+        if self._scratch is None:
+            return self._board.flush
+        self._board.close()  # So that each file of events is uploaded once.
+        events, metrics = list(self._events.iterdir()), self._metrics.read_bytes()
+        self._board = SummaryWriter(str(self._events))
+
+        def write() -> None:
+            write_atomically(self._run.metrics_file, metrics)
+            for file in filter(Path.exists, events):
+                write_atomically(
+                    self._run.folder / "tensorboard" / self._phase / file.name, file.read_bytes()
+                )
+                file.unlink()
+
+        return write
 
     def close(self) -> None:
         self._board.close()
+        if self._scratch:
+            self._scratch.cleanup()

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import time
 from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -11,54 +12,45 @@ from torch.utils.data import DataLoader
 
 from raygan.data.batches import Batch, MicroBatches
 from raygan.data.store import Store
-from raygan.data.subsets import training_and_validation
+from raygan.data.subsets import Subset, training_and_validation
 from raygan.data.vocabulary import Vocabulary
 from raygan.errors import DivergedError
-from raygan.inference.model_folder import ENCODERS, read_encoders, write_encoders
 from raygan.networks.system import System
 from raygan.objectives import Terms
 from raygan.training import checkpoints
 from raygan.training.average import Average
-from raygan.training.journal import Journal
 from raygan.training.progress import Pace, Progress
-from raygan.training.publishing import Publisher, publish_encoders
+from raygan.training.publishing import publish_encoders
+from raygan.training.recorder import Recorder, recording
 from raygan.training.run import Run, Stop
 from raygan.training.runtime import Runtime
-from raygan.training.step import Step, initial_system
+from raygan.training.starting import starting_system
+from raygan.training.step import Step
+
+# The first worker calls it after each step. A true answer asks for a save and an end.
+Report = Callable[[Progress], object]
 
 
 def train(
     run: Run,
     device: torch.device,
-    report: Callable[[Progress], object] = lambda _: None,
+    report: Report = lambda _: None,
     warn: Callable[[str], object] = lambda _: None,
     stop: Stop | None = None,
 ) -> None:
     """Train the phases that are left, each from its last checkpoint."""
-    settings, left = run.settings, run.phases_left()
-    runtime = Runtime.choose(device, settings.runtime)
-    system = initial_system(settings, len(Vocabulary(run.record.vocabulary)))
-    system.load_backbones(settings.pretrained)
-    if settings.pretrained.encoders:
-        source = run.encoders_folder if ENCODERS.is_in(run.encoders_folder) else settings.pretrained.encoders
-        card, encoders = read_encoders(source)
-        system.load_state_dict(system.state_dict() | encoders.state_dict())
-        if dist.get_rank() == 0:
-            write_encoders(run.encoders_folder, card, system)
+    settings, left, system = run.settings, run.phases_left(), starting_system(run)
+    subsets = training_and_validation(Store(run.record.data.store), settings.data.validation_share)
+    # The workers' hosts agree over a group of their own, so that they need not wait for their devices.
+    hosts: Any = dist.new_group(backend="gloo") if dist.get_backend() != "gloo" else None
+    crew = Crew(Runtime.choose(device, settings.runtime), hosts, report, warn)
     for phase in settings.phases:
-        last_step = stop.step if stop and stop.phase == phase else run.steps_wanted(phase)
+        is_last = phase == (stop.phase if stop else settings.phases[-1])
         if phase in left:
-            try:
-                Phase(run, phase, last_step, system, runtime).train(report, warn)
-            except DivergedError as error:
-                saved = run.steps_done(phase)
-                kept = f"The checkpoint of step {saved} is intact" if saved else "It had no checkpoint yet"
-                raise DivergedError(
-                    f"The {phase} phase diverged: {error}.\n"
-                    f"{kept}. Try a lower learning rate or loss weight, in a new run."
-                ) from error
-            dist.barrier()
-        if stop and stop.phase == phase:
+            last_step = stop.step if stop and is_last else run.steps_wanted(phase)
+            if not Phase(run, phase, last_step, system, subsets, crew).train():
+                return
+        if is_last:
             return
         # From the file even if it was just trained: all workers, and a resumed run, then agree exactly.
         checkpoints.load_result(run, phase, system)
@@ -66,40 +58,49 @@ def train(
             publish_encoders(run, system)  # The phase may have been borrowed.
 
 
+class Crew(NamedTuple):
+    """What all of a worker's phases share."""
+
+    runtime: Runtime
+    hosts: dist.ProcessGroup | None
+    report: Report
+    warn: Callable[[str], object]
+
+
 class Phase:
-    def __init__(self, run: Run, name: str, last_step: int, system: System, runtime: Runtime) -> None:
-        self.run, self.name, self.runtime = run, name, runtime
-        self.settings, self.schedule = run.settings, run.settings.schedule(name)
+    def __init__(
+        self, run: Run, name: str, last_step: int, system: System, subsets: tuple[Subset, Subset], crew: Crew
+    ) -> None:
+        self.run, self.name, self.subsets, self.crew = run, name, subsets, crew
+        self.settings, self.schedule, self.training = run.settings, run.settings.schedule(name), subsets[0]
         self.images_per_step = self.settings.images_per_step(name)
         self.accumulation = self.settings.micro_batches_per_step // dist.get_world_size()
         self.first_step, self.last_step = run.steps_done(name) + 1, last_step
-        store = Store(run.record.data.store)
-        self.training, self.validation = training_and_validation(store, self.settings.data.validation_share)
-        self.step = Step(system, self.settings, name, runtime, self.accumulation)
+        self.step = Step(system, self.settings, name, crew.runtime, self.accumulation)
         self.average = Average(system, self.step.objective.trains, self.schedule.average_half_life_images)
         if self.first_step > 1:
             checkpoints.restore(run, name, self.step, self.average)
 
-    def train(self, report: Callable[[Progress], object], warn: Callable[[str], object]) -> None:
-        if dist.get_rank() != 0:
-            self._take_steps(None, None, report)
-            return
-        publisher = None
-        if self.step.discriminators is not None:
-            publisher = Publisher(
-                self.run, self.name, self.average.system, self.training, self.validation, warn
-            )
-        with contextlib.closing(Journal(self.run, self.name, self.first_step - 1)) as journal:
-            self._take_steps(journal, publisher, report)
+    def train(self) -> bool:
+        """Whether the run is to go on."""
+        own = recording(self.run, self.name, self.average.system, self.subsets, self.crew.warn)
+        try:
+            with own if dist.get_rank() == 0 else contextlib.nullcontext() as recorder:
+                goes_on = self._take_steps(recorder)
+        except DivergedError as error:
+            saved = self.run.steps_done(self.name)
+            kept = f"The checkpoint of step {saved} is intact" if saved else "It had no checkpoint yet"
+            raise DivergedError(
+                f"The {self.name} phase diverged: {error}.\n"
+                f"{kept}. Try a lower learning rate or loss weight, in a new run."
+            ) from error
+        dist.barrier(self.crew.hosts)
+        return goes_on
 
-    def _take_steps(
-        self, journal: Journal | None, publisher: Publisher | None, report: Callable[[Progress], object]
-    ) -> None:
-        logging = self.settings.logging
+    def _take_steps(self, recorder: Recorder | None) -> bool:
         batches = self._batches()
         pace = Pace(self.name, self.last_step, self.images_per_step)
         unread: list[Terms] = []
-        saved_at = time.monotonic()
         for number in range(self.first_step, self.last_step + 1):
             asked_at = time.perf_counter()
             micro_batches = list(itertools.islice(batches, self.accumulation))
@@ -111,18 +112,28 @@ class Phase:
             self.average.update(self.images_per_step, number * self.images_per_step)
 
             progress = pace.step_taken(number)
-            if journal:
-                report(progress)
-            if number % logging.every_steps == 0 or number in (1, self.last_step):
+            is_leaving, is_save_due = self._agree(recorder, progress)
+            is_last = is_leaving or number == self.last_step
+            if is_last or number == 1 or number % self.settings.logging.every_steps == 0:
                 losses = _read_losses(unread, number)
                 unread.clear()
-                if journal and (
-                    number == self.last_step or time.monotonic() - saved_at >= logging.checkpoint_seconds
-                ):
-                    self._save(progress, losses, journal, publisher)
-                    saved_at = time.monotonic()
-                elif journal:
-                    journal.record(progress, losses, None)
+                state = checkpoints.gather_state(self.step, self.average) if is_last or is_save_due else None
+                if recorder and state:
+                    recorder.save(progress, losses, state, is_last)
+                elif recorder:
+                    recorder.log(progress, losses)
+            if is_leaving:
+                return False
+        return True
+
+    def _agree(self, recorder: Recorder | None, progress: Progress) -> list[bool]:
+        """The first worker's word on whether to leave, and on whether a save is due."""
+        own = [bool(self.crew.report(progress)), recorder.is_save_due()] if recorder else [False, False]
+        if dist.get_world_size() == 1:
+            return own
+        word = torch.tensor(own, dtype=torch.uint8)
+        dist.broadcast(word, 0, self.crew.hosts)
+        return word.bool().tolist()
 
     def _batches(self) -> Iterator[Batch]:
         """This worker's share of each step's micro-batches, which are numbered through the whole phase."""
@@ -142,7 +153,7 @@ class Phase:
             self.last_step * per_step,
             dist.get_world_size(),
         )
-        device, processes = self.runtime.device, self.runtime.loader_processes
+        device, processes = self.crew.runtime.device, self.crew.runtime.loader_processes
         loader = DataLoader(
             series, None, sampler=own, num_workers=processes, pin_memory=device.type == "cuda"
         )
@@ -152,22 +163,6 @@ class Phase:
         epoch = (step - 1) * self.images_per_step // len(self.training)
         decays = epoch // self.schedule.decay_every_epochs
         return max((1 - self.schedule.decay) ** decays, self.schedule.decay_floor)
-
-    def _save(
-        self, progress: Progress, losses: dict[str, float], journal: Journal, publisher: Publisher | None
-    ) -> None:
-        step, state = progress.step, checkpoints.gather_state(self.step, self.average)
-        validation = publisher.validate(step) if publisher else None
-        journal.record(progress, losses, validation)
-        # The models come first, so that a finished checkpoint vouches for them.
-        if publisher:
-            journal.show(step, publisher.publish(step))
-        elif step == self.run.steps_wanted(self.name):
-            publish_encoders(self.run, self.average.system)
-        if publisher and validation:
-            publisher.keep_if_best(step, validation)
-        checkpoints.write_checkpoint(self.run, self.name, step, state)
-        checkpoints.prune(self.run, self.name)
 
 
 def _read_losses(steps: list[Terms], last_step: int) -> dict[str, float]:

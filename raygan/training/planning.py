@@ -1,27 +1,38 @@
 """From what a user asks for to a checked run. Every refusal comes before any training starts."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 from upath import UPath
 
 from raygan import recipes
 from raygan.data.prepare import fingerprint_of, is_store, prepare
-from raygan.data.sources import read_source
+from raygan.data.records import Item
+from raygan.data.sources import Hints, read_source, refuse_absent
 from raygan.data.store import STORE, Store
 from raygan.data.subsets import Subset, training_and_validation
 from raygan.data.vocabulary import Vocabulary, split_words
 from raygan.errors import RayganError
-from raygan.files import LOCK, held, locate
+from raygan.files import is_partial, locate
 from raygan.inference.model_folder import read_encoders
+from raygan.locks import LOCK, held
 from raygan.networks.pretrained import is_weights_file
-from raygan.recipes.compatibility import needs_boxes, reads_regions
+from raygan.recipes.compatibility import needs_boxes
 from raygan.settings import Settings, Size, flatten
 from raygan.training.run import OWN_STORE, RUN, DataRecord, Run, RunRecord
+from raygan.training.sharing import borrow
+from raygan.training.starting import keep_start, size_of_model, with_start
 
 LEAST_KNOWN_WORDS = 0.5
+Device = Literal["gpu", "cpu"]
+Preparer = Callable[[Iterable[Item], UPath], Store]
+
+
+class WorkerRange(NamedTuple):
+    least: int
+    most: int
 
 
 @dataclass(frozen=True)
@@ -30,42 +41,73 @@ class Request:
     data: str
     out: str
     size: Size | None = None
-    workers: int | None = None
+    workers: WorkerRange | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    device: Device | None = None
+    hints: Hints = field(default_factory=Hints)
 
 
 @contextlib.contextmanager
 def planned_run(
-    request: Request, default_size: Callable[[], Size], on_photo: Callable[[], object] = lambda: None
+    request: Request,
+    default_size: Callable[[], Size],
+    preparer: Preparer = prepare,
+    say: Callable[[str], object] = lambda _: None,
 ) -> Iterator[Run]:
     """The run that was asked for, with its data prepared and its folder held against other commands.
 
     A new run is not saved yet, and its `micro_batches` may still be open.
     """
     folder = locate(request.out)
-    saved = _saved_run(folder)
-    size = request.size or (saved.settings.size if saved else default_size())
-    settings = _with_absolute_paths(recipes.resolve(request.recipe, size, request.overrides))
-    settings, words = _with_encoders(settings, saved)
-    if saved:
-        if settings.micro_batches is None:
-            settings = settings.model_copy(update={"micro_batches": saved.settings.micro_batches})
-        _refuse_differences(folder, saved.settings, settings)
-    with held(folder):
-        store = _store_for(request.data, folder, saved, on_photo)
+    settings, words = _settings_for(request, _saved_run(folder), default_size)
+    refuse_absent(request.data)
+    with held(folder) as check_held:
+        if saved := _saved_run(folder):  # Only now can no other command be starting one there.
+            settings = _as_saved(settings, saved)
+        store = _store_for(request, folder, saved, preparer, say)
         training, _ = training_and_validation(store, settings.data.validation_share)
-        refuse_unfit_data(settings, training, None if saved else words)
-        words = words or Vocabulary.from_captions(training.captions()).words
+        refuse_unfit_data(settings, training, words if settings.pretrained.encoders and not saved else None)
+        if saved:
+            words = saved.record.vocabulary
+        elif not settings.pretrained.encoders:
+            words = list(dict.fromkeys([*words, *Vocabulary.from_captions(training.captions()).words]))
         data = DataRecord(store=str(store.path), fingerprint=store.fingerprint, training_photos=len(training))
-        yield Run(folder, RunRecord(settings=settings, data=data, vocabulary=words))
+        yield Run(folder, RunRecord(settings=settings, data=data, vocabulary=words), check_held)
 
 
-def with_workers(run: Run, workers: int) -> tuple[Run, int]:
-    """Fix a new run's micro-batches at one for each worker, and find how many workers can share them."""
-    micro_batches = run.settings.micro_batches or workers
-    settings = run.settings.model_copy(update={"micro_batches": micro_batches})
-    usable = max(count for count in range(1, workers + 1) if micro_batches % count == 0)
-    return Run(run.folder, run.record.model_copy(update={"settings": settings})), usable
+def with_micro_batches(run: Run, workers: int) -> Run:
+    """A new run gets one for each worker."""
+    settings = run.settings.model_copy(update={"micro_batches": run.settings.micro_batches or workers})
+    return replace(run, record=run.record.model_copy(update={"settings": settings}))
+
+
+def begin(run: Run, lenders: Sequence[Run] = (), say: Callable[[str], object] = lambda _: None) -> None:
+    """Make the folder ready for workers. A phase that a lender finished alike is taken over."""
+    if aside := run.set_aside_outdated():
+        say(f"The later phases must train again. What they had is in {aside}.")
+    run.save()
+    keep_start(run)
+    borrow(run, lenders)
+
+
+def _settings_for(
+    request: Request, saved: Run | None, default_size: Callable[[], Size]
+) -> tuple[Settings, list[str]]:
+    start = request.overrides.get("pretrained.model")
+    size = request.size or (
+        saved.settings.size if saved else size_of_model(str(start)) if start else default_size()
+    )
+    settings = _with_absolute_paths(recipes.resolve(request.recipe, size, request.overrides))
+    if settings.validation.judge:
+        read_encoders(settings.validation.judge)
+    return with_start(settings, saved)
+
+
+def _as_saved(settings: Settings, saved: Run) -> Settings:
+    if settings.micro_batches is None:
+        settings = settings.model_copy(update={"micro_batches": saved.settings.micro_batches})
+    _refuse_differences(saved.folder, saved.settings, settings)
+    return settings
 
 
 def _with_absolute_paths(settings: Settings) -> Settings:
@@ -74,7 +116,7 @@ def _with_absolute_paths(settings: Settings) -> Settings:
     paths = {
         name: str(locate(source))
         for name, source in pretrained
-        if source and (name == "encoders" or is_weights_file(source))
+        if source and (name in ("encoders", "model") or is_weights_file(source))
     }
     judge = validation.judge and str(locate(validation.judge))
     return settings.model_copy(
@@ -83,28 +125,6 @@ def _with_absolute_paths(settings: Settings) -> Settings:
             "validation": validation.model_copy(update={"judge": judge}),
         }
     )
-
-
-def _with_encoders(settings: Settings, saved: Run | None) -> tuple[Settings, list[str] | None]:
-    """Encoders that are brought in fix their own sizes. Also gives the vocabulary, if that is fixed."""
-    source, words = settings.pretrained.encoders, saved.record.vocabulary if saved else None
-    if settings.validation.judge:
-        read_encoders(settings.validation.judge)
-    if source is None:
-        return settings, words
-    if saved and saved.settings.pretrained.encoders == source:
-        networks = saved.settings.model.encoders
-    else:
-        card, _ = read_encoders(source)
-        if reads_regions(settings) and not card.regions_trained:
-            raise RayganError(
-                f"{source} was trained by ranking alone, and {settings.recipe} reads regions. "
-                "Give DAMSM encoders."
-            )
-        networks, words = card.networks, card.vocabulary
-    return settings.model_copy(
-        update={"model": settings.model.model_copy(update={"encoders": networks})}
-    ), words
 
 
 def refuse_unfit_data(settings: Settings, training: Subset, words: list[str] | None) -> None:
@@ -125,10 +145,16 @@ def refuse_unfit_data(settings: Settings, training: Subset, words: list[str] | N
             )
 
 
+def is_unused(folder: UPath) -> bool:
+    """But for what a command leaves that is killed before it has saved its settings."""
+    names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
+    return not folder.is_file() and all(name in (OWN_STORE, LOCK) or is_partial(name) for name in names)
+
+
 def _saved_run(folder: UPath) -> Run | None:
     if RUN.is_in(folder):
         return Run.open(folder)
-    if folder.is_file() or (folder.exists() and {path.name for path in folder.iterdir()} - {OWN_STORE, LOCK}):
+    if not is_unused(folder):
         raise RayganError(f"{folder} is not empty and is not a run. Give a new folder to --out.")
     return None
 
@@ -155,16 +181,19 @@ def _refuse_differences(folder: UPath, saved: Settings, asked: Settings) -> None
         )
 
 
-def _store_for(data: str, folder: UPath, saved: Run | None, on_photo: Callable[[], object]) -> Store:
-    """The store that `data` is, or else the one made from it inside the run."""
+def _store_for(
+    request: Request, folder: UPath, saved: Run | None, preparer: Preparer, say: Callable[[str], object]
+) -> Store:
+    """The store that the data is, or else the one made from it inside the run."""
+    data = request.data
     store = Store(data) if is_store(data) else None
     if saved:
-        fingerprint = store.fingerprint if store else fingerprint_of(read_source(data))
+        fingerprint = store.fingerprint if store else fingerprint_of(read_source(data, request.hints))
         if fingerprint != saved.record.data.fingerprint:
             raise RayganError(
                 f"{folder} holds a run on other data: {data} differs from {saved.record.data.store}.\n"
-                "Give the same data to resume it, or give a new folder to --out."
+                "Give that store to --data to resume it, or give a new folder to --out."
             )
         if store is None and STORE.is_in(folder / OWN_STORE):
             return Store(folder / OWN_STORE)
-    return store or prepare(read_source(data), folder / OWN_STORE, on_photo)
+    return store or preparer(read_source(data, request.hints, say), folder / OWN_STORE)

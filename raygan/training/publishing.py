@@ -12,11 +12,19 @@ from raygan.evaluation.judges import EncoderJudge
 from raygan.evaluation.samples import sample_sheet
 from raygan.evaluation.validation import Validation, Validator
 from raygan.inference.model import Model
-from raygan.inference.model_folder import ENCODERS, Card, EncodersCard, write_encoders, write_model
+from raygan.inference.model_folder import (
+    ENCODERS,
+    Card,
+    EncodersCard,
+    model_weights,
+    write_encoders,
+    write_model,
+)
 from raygan.inference.orders import MAX_CAPTION_CHARACTERS
 from raygan.networks.generators import GENERATORS
 from raygan.networks.system import System, photo_parts
 from raygan.training.run import Best, Run
+from raygan.training.saver import Write
 
 SHEET_ROWS = 6
 # Validation and sheets take at most this share of the images that a phase trains on, so a trial stays short.
@@ -66,23 +74,30 @@ class Publisher:
             self._warned = set(warnings)
         return validation
 
-    def publish(self, step: int) -> Image.Image:
-        """Write the model, and return a sheet of what it draws."""
-        write_model(self._run.model_folder, self._model.card, self._model.system, self._metadata(step))
+    def sheet(self) -> Image.Image:
         return sample_sheet(self._model, self._examples)
 
-    def keep_if_best(self, step: int, validation: Validation) -> None:
+    def model_write(self, step: int, validation: Validation | None) -> Write:
+        """Writes the model as it is now, and keeps it as the best if it is."""
+        run, card, weights = self._run, self._model.card, model_weights(self._model.system)
+        metadata = {"phase": self._phase, "step": str(step)}
+
+        def write() -> None:
+            write_model(run.model_folder, card, weights, metadata)
+            if validation and not self._is_beaten(step, validation.score):
+                write_model(run.best_folder, card, weights, metadata)
+                run.save_best(
+                    Best(phase=self._phase, step=step, score=validation.score, samples=self._samples)
+                )
+
+        return write
+
+    def _is_beaten(self, step: int, score: float) -> bool:
         """Scores compare only within a phase, and at one number of samples."""
         best = self._run.best()
-        is_rival = best and (best.phase, best.samples) == (self._phase, self._samples) and best.step < step
-        if not (best and is_rival and best.score >= validation.score):
-            write_model(self._run.best_folder, self._model.card, self._model.system, self._metadata(step))
-            self._run.save_best(
-                Best(phase=self._phase, step=step, score=validation.score, samples=self._samples)
-            )
-
-    def _metadata(self, step: int) -> dict[str, str]:
-        return {"phase": self._phase, "step": str(step)}
+        if best is None or (best.phase, best.samples) != (self._phase, self._samples):
+            return False
+        return best.step < step and best.score >= score
 
 
 def publish_encoders(run: Run, system: System) -> None:

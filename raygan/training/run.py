@@ -11,7 +11,8 @@ from upath import UPath
 
 from raygan.data.store import STORE
 from raygan.errors import RayganError
-from raygan.files import Format, remove_folder, write_atomically
+from raygan.files import Format, make_folder, read_whole, remove_folder, write_atomically
+from raygan.locks import Check, unchecked
 from raygan.settings import PHASES, Section, Settings
 
 RUN = Format("run", "run.json", version=1)
@@ -50,6 +51,7 @@ class Best(Section):
 class Run:
     folder: UPath
     record: RunRecord
+    check_held: Check = unchecked  # Raises if another command has taken the folder over.
 
     @classmethod
     def open(cls, folder: UPath) -> Self:
@@ -79,6 +81,11 @@ class Run:
         return self.folder / "encoders"
 
     @property
+    def start_folder(self) -> UPath:
+        """A copy of the model that is being fine-tuned."""
+        return self.folder / "start"
+
+    @property
     def best_folder(self) -> UPath:
         return self.folder / "best"
 
@@ -89,13 +96,13 @@ class Run:
 
     def best(self) -> Best | None:
         file = self.best_folder / _BEST
-        return Best.model_validate_json(file.read_bytes()) if file.is_file() else None
+        return Best.model_validate_json(read_whole(file)) if file.is_file() else None
 
     def save_best(self, best: Best) -> None:
         write_atomically(self.best_folder / _BEST, best.model_dump_json(indent=1).encode())
 
     def metrics(self) -> list[dict[str, Any]]:
-        text = self.metrics_file.read_text() if self.metrics_file.exists() else ""
+        text = read_whole(self.metrics_file).decode() if self.metrics_file.exists() else ""
         # What follows the last line break is empty, or a line that a kill cut short.
         return [json.loads(line) for line in text.split("\n")[:-1]]
 
@@ -104,7 +111,6 @@ class Run:
 
     def checkpointed_steps(self, phase: str) -> list[int]:
         folder = self.folder / "checkpoints" / phase
-        folder.fs.invalidate_cache()  # Another worker wrote them.
         names = [file.name for file in folder.iterdir()] if folder.exists() else []
         return sorted(
             int(match[1]) for name in names if (match := re.fullmatch(r"step-(\d+)\.safetensors", name))
@@ -122,6 +128,9 @@ class Run:
         return list(
             itertools.dropwhile(lambda phase: self.steps_done(phase) >= self.steps_wanted(phase), phases)
         )
+
+    def has_reached(self, stop: Stop | None) -> bool:
+        return self.steps_done(stop.phase) >= stop.step if stop else not self.phases_left()
 
     def set_aside_outdated(self) -> UPath | None:
         """Move away the phases that were built on one which is about to train further."""
@@ -145,5 +154,5 @@ class Run:
 
 def _copy(source: UPath, target: UPath) -> None:
     if source.exists():
-        target.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(target.parent)
         source.fs.copy(source.path, target.path, recursive=source.is_dir())

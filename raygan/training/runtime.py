@@ -15,6 +15,7 @@ class Runtime:
     channels_last: bool
     compile: bool
     loader_processes: int
+    zero_stage: int
 
     @classmethod
     def choose(cls, device: torch.device, asked: RuntimeSettings) -> Self:
@@ -29,6 +30,7 @@ class Runtime:
             compile=cuda if asked.compile is None else asked.compile,
             # On a CPU, loader processes would only take cores from the step.
             loader_processes=4 * cuda if asked.loader_processes is None else asked.loader_processes,
+            zero_stage=asked.zero_stage,
         )
 
     @property

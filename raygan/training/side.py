@@ -1,16 +1,29 @@
 """One side of the game, the learner or the discriminators, with its optimiser in a DeepSpeed engine."""
 
+import itertools
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 import deepspeed
 import torch
 import torch.distributed as dist
+from deepspeed.utils import (
+    safe_get_full_grad,
+    safe_get_full_optimizer_state,
+    safe_set_full_grad,
+    safe_set_full_optimizer_state,
+)
 from torch import Tensor, nn
 
+from raygan.objectives.base import Clipping
 from raygan.settings import Schedule
 from raygan.training.environment import LOOPBACK
+from raygan.training.runtime import Runtime
+
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+_BUCKET_VALUES = 2**24  # DeepSpeed's own buckets take 2 GB each, more than ZeRO could save here.
 
 # On a CPU, DeepSpeed would spend minutes compiling an optional shared-memory op, and need a compiler.
 deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
@@ -30,29 +43,45 @@ class Side:
     """Call the networks themselves, never the engine: a frozen side cannot be called through it."""
 
     def __init__(
-        self, networks: nn.Module, schedule: Schedule, learning_rate: float, accumulation: int
+        self,
+        networks: nn.Module,
+        schedule: Schedule,
+        learning_rate: float,
+        accumulation: int,
+        runtime: Runtime,
     ) -> None:
         self.networks = networks
-        self._learning_rate = learning_rate
+        self._learning_rate, self._is_sharded = learning_rate, runtime.zero_stage > 0
         self._weights = {name: weight for name, weight in networks.named_parameters() if weight.requires_grad}
         # DeepSpeed's own "Adam" has weight decay, and it clips gradients unless told not to.
         self._adam = torch.optim.Adam(self._weights.values(), learning_rate, schedule.betas, fused=True)
-        config = {
+        config: dict[str, Any] = {
             "train_micro_batch_size_per_gpu": schedule.batch_size,
             "gradient_accumulation_steps": accumulation,
             "gradient_clipping": 0,
             "timers": {"throughput": {"enabled": False}},  # They wait for the device.
         }
-        # The first broadcast of the weights refuses any other layout.
+        if self._is_sharded:
+            config["zero_optimization"] = {
+                "stage": runtime.zero_stage,
+                "compute_grad_norm": False,  # It waits for the device, and skips steps that diverge.
+                "reduce_bucket_size": _BUCKET_VALUES,
+            }
+        # The first broadcast of the weights refuses any other layout, and ZeRO always does.
         networks.to(memory_format=torch.contiguous_format)
         self._engine = deepspeed.initialize(model=networks, optimizer=self._adam, config=config)[0]
-        self._engine.enable_backward_allreduce = dist.get_world_size() > 1
+        if not self._is_sharded:
+            self._engine.enable_backward_allreduce = dist.get_world_size() > 1
+            networks.to(memory_format=runtime.memory_format)
 
-    def learn(self, loss: Tensor, adjust_gradients: Callable[[], None] = lambda: None) -> None:
+    def learn(self, loss: Tensor, clipping: Clipping | None = None) -> None:
         """Add a micro-batch's gradients. After the step's last, average over workers and apply them."""
         self._engine.backward(loss)
-        if self._engine.is_gradient_accumulation_boundary():
-            adjust_gradients()
+        if clipping and self._engine.is_gradient_accumulation_boundary():
+            gradients = [safe_get_full_grad(weight) for weight in clipping.weights]
+            scale = (clipping.norm / (nn.utils.get_total_norm(gradients) + 1e-6)).clamp(max=1)
+            for weight, gradient in zip(clipping.weights, gradients, strict=True):
+                safe_set_full_grad(weight, gradient * scale)
         self._engine.step()
 
     def set_trainable(self, trainable: bool) -> None:
@@ -63,20 +92,38 @@ class Side:
         self._adam.param_groups[0]["lr"] = self._learning_rate * factor
 
     def optimizer_state(self) -> dict[str, Tensor]:
-        """Under the weights' names, so that it does not depend on their order or on the workers."""
-        return {
-            f"{name}/{key}": value
-            for name, weight in self._weights.items()
-            for key, value in self._adam.state[weight].items()
-        }
+        """Whole, and under the weights' names, so that it suits any ZeRO stage and any workers.
 
-    def load_optimizer_state(self, state: Mapping[str, Tensor]) -> None:
+        Every worker must call it, since under ZeRO each has a share.
+        """
+        state = {}
         for name, weight in self._weights.items():
+            own = self._adam.state[self._shard if self._is_sharded else weight]
+            state[f"{name}/step"] = own["step"]
+            for key in _MOMENTS:
+                whole = safe_get_full_optimizer_state(weight, key) if self._is_sharded else own[key]
+                state[f"{name}/{key}"] = whole
+        return state
+
+    def load(self, weights: Mapping[str, Tensor], optimizer_state: Mapping[str, Tensor]) -> None:
+        self.networks.load_state_dict(weights)
+        stepped = {next(iter(self._weights)): self._shard} if self._is_sharded else self._weights
+        for name, values in stepped.items():
             # Fused Adam walks memory in order, so each moment must have its weight's layout.
-            self._adam.state[weight] = {
-                "step": state[f"{name}/step"].to(weight.device, copy=True),
-                **{
-                    key: torch.empty_like(weight).copy_(state[f"{name}/{key}"])
-                    for key in ("exp_avg", "exp_avg_sq")
-                },
+            self._adam.state[values] = {key: torch.zeros_like(values) for key in _MOMENTS} | {
+                "step": optimizer_state[f"{name}/step"].to(values.device, copy=True)
             }
+        if self._is_sharded:
+            self._engine.optimizer.refresh_fp32_params()
+            # DeepSpeed would do this only after a first step. It is private, so a test resumes under ZeRO.
+            self._engine.optimizer._lazy_init_hp_params_optimizer_state()
+        for (name, weight), key in itertools.product(self._weights.items(), _MOMENTS):
+            if self._is_sharded:
+                safe_set_full_optimizer_state(weight, optimizer_state[f"{name}/{key}"], key)
+            else:
+                self._adam.state[weight][key].copy_(optimizer_state[f"{name}/{key}"])
+
+    @property
+    def _shard(self) -> Tensor:
+        """Under ZeRO, Adam steps one flat tensor: this worker's share of all the weights."""
+        return self._adam.param_groups[0]["params"][0]

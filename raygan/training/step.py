@@ -20,12 +20,6 @@ from raygan.training.runtime import Runtime
 from raygan.training.side import Side
 
 
-def initial_system(settings: Settings, vocabulary_size: int) -> System:
-    """The same on every worker. DeepSpeed shares weights between them, but never buffers."""
-    torch.manual_seed(settings.seed)
-    return System(settings.model, vocabulary_size, with_details=settings.loss.perceptual > 0)
-
-
 class Step:
     """Takes a step on this worker's `accumulation` micro-batches. It never reads from the device."""
 
@@ -36,21 +30,18 @@ class Step:
         self.objective: Objective[Any, Any] = OBJECTIVES[phase](system, settings)
         self._runtime = runtime
         schedule, scale = settings.schedule(phase), math.sqrt(settings.micro_batches_per_step)
-        system.to(runtime.device)
-        self.learner = Side(self.objective.learner, schedule, schedule.learning_rate * scale, accumulation)
+        system.to(runtime.device).to(memory_format=runtime.memory_format)
+
+        def side(networks: nn.Module, rate: float) -> Side:
+            return Side(networks.to(runtime.device), schedule, rate * scale, accumulation, runtime)
+
+        self.learner = side(self.objective.learner, schedule.learning_rate)
         self.sides = {"learner": self.learner}
         self.discriminators = None
         if self.objective.discriminators is not None:
             assert isinstance(schedule, AdversarialSchedule)
-            networks, rate = (
-                self.objective.discriminators.to(runtime.device),
-                schedule.discriminator_learning_rate,
-            )
-            self.discriminators = self.sides["discriminators"] = Side(
-                networks, schedule, rate * scale, accumulation
-            )
-        for module in (system, *(side.networks for side in self.sides.values())):
-            module.to(memory_format=runtime.memory_format)
+            self.discriminators = side(self.objective.discriminators, schedule.discriminator_learning_rate)
+            self.sides["discriminators"] = self.discriminators
 
         compiled = functools.partial(torch.compile, dynamic=False, disable=not runtime.compile)
         self._forward = compiled(self.objective.forward)
@@ -76,7 +67,7 @@ class Step:
         for drawn in self._each_drawn(first, batches[1:], with_graph=True):
             with self._runtime.autocast():
                 seen.append(self._learner_terms(*drawn))
-            self.learner.learn(_total(seen[-1]), self.objective.adjust_gradients)
+            self.learner.learn(_total(seen[-1]), self.objective.clipping)
 
         with torch.no_grad():
             return {name: total / len(batches) for name, total in summed(seen).items()}

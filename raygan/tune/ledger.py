@@ -6,7 +6,7 @@ from typing import Any, Literal
 from upath import UPath
 
 from raygan.errors import RayganError
-from raygan.files import Format, remove_folder, write_atomically
+from raygan.files import Format, read_whole, remove_folder, write_atomically
 from raygan.settings import Section, flatten
 from raygan.tune.sweep import Space, Values
 
@@ -61,16 +61,14 @@ class Ledger:
         return self.folder / "trials" / f"{number:03d}"
 
     def trials(self) -> list[Trial]:
-        self.folder.fs.invalidate_cache()  # Other processes write them.
         files = (self.folder / "trials").glob("[0-9]*.json")
         return sorted(
-            (Trial.model_validate_json(file.read_bytes()) for file in files), key=lambda trial: trial.number
+            (Trial.model_validate_json(read_whole(file)) for file in files), key=lambda trial: trial.number
         )
 
     def trial(self, number: int) -> Trial | None:
         file = self.run_folder(number).with_suffix(".json")
-        file.fs.invalidate_cache()
-        return Trial.model_validate_json(file.read_bytes()) if file.is_file() else None
+        return Trial.model_validate_json(read_whole(file)) if file.is_file() else None
 
     def save(self, trial: Trial) -> Trial:
         write_atomically(
@@ -93,6 +91,7 @@ class Ledger:
             for name in (
                 "checkpoints",
                 "encoders",
+                "start",
                 "best",
                 "tensorboard",
                 *["model"] * (trial.number not in (0, best)),

@@ -1,27 +1,27 @@
 """`raygan tune`, from the request to best.yaml. Every refusal comes before any trial starts."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 
 from raygan.cluster import launch
-from raygan.cluster.connection import connected, has_cluster, refuse_temporary_output
+from raygan.cluster.connection import connected, has_cluster, is_elastic, refuse_temporary_output
+from raygan.cluster.demand import choose_device, present_capacity
 from raygan.cluster.observer import Observer
-from raygan.cluster.placement import Capacity, live_capacity, local_capacity
-from raygan.data.prepare import is_store, prepare
-from raygan.data.sources import read_source
+from raygan.cluster.placement import autoscaled_capacity
+from raygan.cluster.preparing import store_from
 from raygan.data.store import Store
 from raygan.data.subsets import training_and_validation
 from raygan.errors import RayganError
-from raygan.files import LOCK, held, locate
+from raygan.files import locate
+from raygan.locks import held
 from raygan.settings import MAX_SEED, Settings
-from raygan.training.planning import Request, refuse_unfit_data
+from raygan.training.planning import Device, Request, WorkerRange, is_unused, refuse_unfit_data
 from raygan.training.run import OWN_STORE, Run
 from raygan.training.sharing import settings_read_by
 from raygan.tune import results
 from raygan.tune.ledger import SWEEP, Ledger
 from raygan.tune.sweep import Space, Sweep
-
-_PREPARED = {OWN_STORE, LOCK}
 
 
 def tune(sweep: Sweep, request: Request, observer: Observer, show: Callable[[Ledger], object]) -> Ledger:
@@ -29,41 +29,40 @@ def tune(sweep: Sweep, request: Request, observer: Observer, show: Callable[[Led
     refuse_temporary_output(request.out)
     ledger = Ledger(locate(request.out))
     folder = ledger.folder
-    if folder.is_file() or (
-        folder.exists() and not SWEEP.is_in(folder) and {path.name for path in folder.iterdir()} - _PREPARED
-    ):
+    if not (SWEEP.is_in(folder) or is_unused(folder)):
         raise RayganError(f"{request.out} is not empty and is not a sweep. Give a new folder to --out.")
     sweep = sweep.model_copy(update={"settings": sweep.settings | dict(request.overrides)})
     space = Space(sweep, request.size or ledger.saved_size() or launch.default_size())
-    if not has_cluster():
-        _room(local_capacity(), sweep)
-    with held(folder):
-        is_ready = is_store(request.data)
-        store = (
-            Store(request.data)
-            if is_ready
-            else prepare(read_source(request.data), folder / OWN_STORE, observer.photo_prepared)
-        )
+    with connected() if has_cluster() else contextlib.nullcontext(), held(folder):
+        device = choose_device(request.device, space.base)
+        _room(device, sweep)
+        store = store_from(request.data, folder / OWN_STORE, observer)
         _refuse_unscorable(space.base, store)
         launch.fetch_backbones(space.base)
         ledger.begin(space, store.fingerprint)
         trials = ledger.trials()
         if len(trials) < space.trials or any(trial.status == "running" for trial in trials):
-            base = Request(sweep.recipe, str(store.path), request.out, space.size, sweep.workers)
-            _search(space, ledger, base, observer, show)
+            workers = WorkerRange(sweep.workers, sweep.workers)
+            base = Request(sweep.recipe, str(store.path), request.out, space.size, workers, device=device)
+            _search(space, ledger, base, device, observer, show)
         ledger.prune()
         results.write(space, ledger)
     return ledger
 
 
 def _search(
-    space: Space, ledger: Ledger, base: Request, observer: Observer, show: Callable[[Ledger], object]
+    space: Space,
+    ledger: Ledger,
+    base: Request,
+    device: Device,
+    observer: Observer,
+    show: Callable[[Ledger], object],
 ) -> None:
     with connected():
         from raygan.tune.trial import Trainer
         from raygan.tune.tuner import run_trials
 
-        resources, at_once = _room(live_capacity(), space.sweep)
+        resources, at_once = _room(device, space.sweep)
         fixed = (
             {"micro_batches": space.base.micro_batches or space.sweep.workers}
             if "micro_batches" not in space.baseline
@@ -72,7 +71,9 @@ def _search(
         base = replace(base, overrides=fixed | {"validation.judge": _judge(space, ledger, base, observer)})
         shared = _shared_phases(space, ledger, base, observer)
         observer.say(f"Running {space.trials} trials, {at_once} at a time.")
-        errors = run_trials(Trainer(space, ledger, base, shared, resources), at_once, lambda: show(ledger))
+        errors = run_trials(
+            Trainer(space, ledger, base, shared, device, resources), at_once, lambda: show(ledger)
+        )
     if errors:
         cause = getattr(errors[0], "cause", errors[0])
         if not isinstance(cause, RayganError | OSError):
@@ -80,15 +81,16 @@ def _search(
         raise RayganError(f"{len(errors)} of the trials could not end. {cause}")
 
 
-def _room(capacity: Capacity, sweep: Sweep) -> tuple[dict[str, float], int]:
-    """What each worker gets, and how many trials fit at once."""
-    kind, share = ("GPU", sweep.gpus_per_worker) if capacity.gpus else ("CPU", sweep.cpus_per_worker)
-    room = capacity.room_for(kind, share)
+def _room(device: Device, sweep: Sweep) -> tuple[dict[str, float], int]:
+    """What each worker gets, and how many trials fit at once on the nodes that are up or can be started."""
+    kind, share = ("GPU", sweep.gpus_per_worker) if device == "gpu" else ("CPU", sweep.cpus_per_worker)
+    capacities = [present_capacity(), *([autoscaled_capacity()] if is_elastic() else [])]
+    room = max(capacity.room_for(kind, share) for capacity in capacities)
     if room < sweep.workers:
         raise RayganError(
             f"A trial needs {sweep.workers} workers with {share:g} {kind} each, and there is room for "
             f"{room}. "
-            "Lower workers, or add nodes."
+            f"Lower workers, or add nodes{', or give --device cpu' * (device == 'gpu' and not room)}."
         )
     return {kind: share}, room // sweep.workers
 
@@ -108,7 +110,12 @@ def _judge(space: Space, ledger: Ledger, base: Request, observer: Observer) -> s
     if space.base.validation.judge:
         return space.base.validation.judge
     observer.say("Training the encoders that judge every trial.")
-    own = {"seed": (space.base.seed + 1) % MAX_SEED, "last_phase": "matching", "pretrained.encoders": None}
+    own = {
+        "seed": (space.base.seed + 1) % MAX_SEED,
+        "last_phase": "matching",
+        "pretrained.encoders": None,
+        "pretrained.model": None,
+    }
     request = replace(base, out=str(ledger.folder / "judge"), overrides=space.overrides({}) | own)
     return str(launch.train(request, observer).encoders_folder)
 

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from raygan.cluster.demand import Demand
+from raygan.cluster.launch import reach_of
 from raygan.cluster.observer import Quiet
-from raygan.cluster.workers import fit
+from raygan.cluster.supervising import supervise
 from raygan.errors import DivergedError, RayganError
-from raygan.training.planning import Request, planned_run, with_workers
+from raygan.training.planning import Device, Request, begin, planned_run, with_micro_batches
 from raygan.training.run import Run, Stop
-from raygan.training.sharing import borrow
 from raygan.tune.ledger import Ledger, Trial
 from raygan.tune.sweep import Space
 
@@ -27,6 +28,7 @@ class Trainer:
     ledger: Ledger
     request: Request  # Its overrides name the judge.
     shared: Run | None
+    device: Device
     resources: dict[str, float]
 
     @property
@@ -57,9 +59,9 @@ class Trainer:
         except RayganError as error:
             return trial.model_copy(update={"status": "impossible", "cause": str(error)})
         with planned_run(request, lambda: self.space.size) as planned:
-            run, workers = with_workers(planned, self.space.sweep.workers)
-            run.save()
-            borrow(run, [self.shared] if self.shared else [])
+            run = with_micro_batches(planned, self.space.sweep.workers)
+            begin(run, [self.shared] if self.shared else [])
+            demand = Demand.of(self.device, self.request.workers, run.settings.micro_batches, self.resources)
             own = [
                 phase
                 for phase in run.settings.phases
@@ -67,8 +69,7 @@ class Trainer:
             ]
             stop = _stop_at(run, [phase for phase in own if phase != "matching"], rung / RUNGS[-1])
             try:
-                if run.steps_done(stop.phase) < stop.step:
-                    fit(run, workers, self.resources, Quiet(), stop)
+                supervise(run, demand, reach_of(run), Quiet(), stop)
             except DivergedError as error:
                 update: dict[str, Any] = {"status": "diverged", "cause": str(error).partition("\n")[0]}
             else:

@@ -1,82 +1,97 @@
-"""CUB-200-2011 with its captions, in the layout that the AttnGAN family's code reads."""
+"""CUB-200-2011, with captions as AttnGAN's code reads them or as Reed and others ship them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from upath import UPath
-
-from raygan.data.pickles import read_plain_pickle
-from raygan.data.records import Box, Record, Skipped
-from raygan.data.sources.texts import captioned, read_lines
+from raygan.data.pickles import parse_plain_pickle
+from raygan.data.records import Box, File, Item, Record, Skipped, Unread
+from raygan.data.sources.class_lists import splits_by_class
+from raygan.data.sources.listing import Listing, grouped, stem, tails
+from raygan.data.sources.source import Source, with_archives_unpacked
 from raygan.errors import RayganError
 
-LOOKS_FOR = "a CUB_200_2011 folder"
 SPLITS = ("train", "test")
 
 
-def recognises(path: UPath) -> bool:
-    return path.is_dir() and (_root(path) / "CUB_200_2011" / "images.txt").is_file()
-
-
-def read(path: UPath) -> Iterator[Record | Skipped]:
-    root = _root(path)
-    dataset = root / "CUB_200_2011"
-    texts = next((root / name for name in ("text", "text_c10") if (root / name).is_dir()), None)
-    if texts is None:
-        raise RayganError(f"{root} has no text folder. CUB's captions ship apart: unpack them there.")
-    splits = {name: split for split in SPLITS for name in _listed_names(root / split / "filenames.pickle")}
-    boxes = _boxes(dataset)
+def read(source: Source) -> Iterator[Item] | None:
+    boxes_file = None if source.named_file else source.images.named("bounding_boxes.txt")
+    folder = boxes_file.name.removesuffix("bounding_boxes.txt") if boxes_file else ""
+    if not boxes_file or f"{folder}images.txt" not in source.images.files:
+        return None
+    inside = f"{folder}images/"
     photos = {
-        f"{photo.parent.name}/{photo.stem}": photo
-        for photo in (dataset / "images").glob("*/*")
-        if photo.suffix.lower() == ".jpg" and not photo.name.startswith(".")
+        stem(file.name.removeprefix(inside)): file
+        for file in source.images.photos
+        if file.name.startswith(inside)
     }
+    captions = _caption_files(source.texts, photos) or _caption_files(
+        with_archives_unpacked(source.texts, source.texts.ending_in("/text.zip"), source.scratch), photos
+    )
+    if not captions:
+        raise RayganError(
+            "CUB's captions ship apart. Unpack their text folder here, or give it to --captions."
+        )
+    source.say("Reading CUB-200-2011.")
+    splits = _splits(source.texts, photos) or _splits(source.images, photos)
+    return _items(photos, captions, splits, _boxes(source.images.files[f"{folder}images.txt"], boxes_file))
+
+
+def _items(
+    photos: dict[str, File], captions: dict[str, File], splits: dict[str, str], boxes: dict[str, Box]
+) -> Iterator[Item]:
     for name in sorted(splits.keys() | photos.keys()):
         if name not in photos:
             yield Skipped(name, "listed, but the photo is absent")
-        elif name not in splits:
+        elif splits and name not in splits:
             yield Skipped(name, "in neither split's list")
         elif name not in boxes:
             yield Skipped(name, "no bounding box")
+        elif name not in captions:
+            yield Skipped(name, "no caption file")
         else:
-            yield _record(name, splits[name], photos[name], texts / f"{name}.txt", boxes[name])
+            record = Record(
+                name, splits.get(name), b"", [], name.partition("/")[0], boxes[name], crop_to_box=True
+            )
+            yield Unread(record, photos[name], captions[name])
 
 
-def _root(path: UPath) -> UPath:
-    return path.parent if path.name == "CUB_200_2011" and (path / "images.txt").is_file() else path
+def _caption_files(texts: Listing, names: Collection[str]) -> dict[str, File]:
+    files = grouped(texts.ending_in(".txt"), lambda name: tails(stem(name))[-2:-1])
+    return {name: files[name.lower()][0] for name in names if name.lower() in files}
 
 
-def _record(name: str, split: str, photo: UPath, text: UPath, box: Box) -> Record | Skipped:
-    label = name.partition("/")[0]
-    return captioned(Record(name, split, photo.read_bytes(), [], label, box, crop_to_box=True), text)
+def _splits(listing: Listing, names: Collection[str]) -> dict[str, str]:
+    """The papers' split, from either form. Empty if there is neither."""
+    files = {split: listing.named(f"{split}/filenames.pickle") for split in SPLITS}
+    if any(files.values()):
+        return {name: split for split, file in files.items() for name in _listed_names(split, file)}
+    classes = splits_by_class(listing) or {}
+    return {name: split for name in names if (split := classes.get(name.partition("/")[0].lower()))}
 
 
-def _listed_names(path: UPath) -> list[str]:
-    if not path.is_file():
-        raise RayganError(f"{path} is missing. It holds the papers' split and ships with CUB's captions.")
-    names = read_plain_pickle(path, "a plain list of names")
+def _listed_names(split: str, file: File | None) -> list[str]:
+    if file is None:
+        raise RayganError(f"{split}/filenames.pickle is missing. It ships with CUB's captions.")
+    names = parse_plain_pickle(file.read(), file.name, "a plain list of names")
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise RayganError(f"{path} is not a plain list of names.")
+        raise RayganError(f"{file.name} is not a plain list of names.")
     return names
 
 
-def _boxes(dataset: UPath) -> dict[str, Box]:
+def _boxes(names_file: File, boxes_file: File) -> dict[str, Box]:
     """Each photo's box, joined by the photo's number and never by line order."""
-    names = _numbered_lines(dataset / "images.txt")
-    boxes = {}
-    for number, line in _numbered_lines(dataset / "bounding_boxes.txt").items():
+    names, boxes = _numbered_lines(names_file), {}
+    for number, line in _numbered_lines(boxes_file).items():
         try:
             left, top, width, height = map(float, line.split())
         except ValueError as error:
             raise RayganError(
-                f"In {dataset / 'bounding_boxes.txt'}, photo {number} has {line!r}, not four numbers."
+                f"In {boxes_file.name}, photo {number} has {line!r}, not four numbers."
             ) from error
         if number in names:
-            boxes[names[number].rpartition(".")[0]] = (left, top, width, height)
+            boxes[stem(names[number])] = (left, top, width, height)
     return boxes
 
 
-def _numbered_lines(path: UPath) -> dict[str, str]:
-    if not path.is_file():
-        raise RayganError(f"{path} is missing. Unpack the whole CUB_200_2011 archive.")
-    rows = [line.split(maxsplit=1) for line in read_lines(path)]
+def _numbered_lines(file: File) -> dict[str, str]:
+    rows = [line.split(maxsplit=1) for line in file.lines()]
     return {row[0]: "".join(row[1:]).strip() for row in rows if row}

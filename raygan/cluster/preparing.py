@@ -1,0 +1,84 @@
+"""Preparing a store: on this machine's cores, or with Ray Data on a cluster's."""
+
+import itertools
+import logging
+import pickle
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from upath import UPath
+
+from raygan.cluster.connection import connected, is_elastic
+from raygan.cluster.observer import Observer
+from raygan.data.cleaning import Cleaned, clean_here
+from raygan.data.prepare import is_store, prepare
+from raygan.data.records import Item
+from raygan.data.sources import read_source
+from raygan.data.store import Store
+from raygan.files import is_storage_error
+
+BLOCK_PHOTOS = 128
+# A source is a stream, and may be larger than the cluster's memory, so Ray Data gets a window at a time.
+WINDOW_BYTES, WINDOW_BLOCKS = 256 * 2**20, 256
+
+
+def prepare_anywhere(items: Iterable[Item], out: UPath, observer: Observer) -> Store:
+    return prepare(items, out, observer.photo_prepared, clean_on_cluster if is_elastic() else clean_here)
+
+
+def prepare_and_tell(items: Iterable[Item], out: UPath, observer: Observer) -> Store:
+    store = prepare_anywhere(items, out, observer)
+    for line in store.summary():
+        observer.say(line)
+    return store
+
+
+def store_from(data: str, out: UPath, observer: Observer) -> Store:
+    """The store that `data` is, or else the one made from it at `out`."""
+    return (
+        Store(data)
+        if is_store(data)
+        else prepare_and_tell(read_source(data, say=observer.say), out, observer)
+    )
+
+
+def clean_on_cluster(items: Iterable[Item]) -> Iterator[Cleaned]:
+    """In order, so that the store is the same for any cluster. Workers fetch the photos that are at a URL."""
+    items = iter(items)
+    blocks = (pickle.dumps(block) for block in iter(lambda: list(itertools.islice(items, BLOCK_PHOTOS)), []))
+    with connected():
+        while window := _next_window(blocks):
+            yield from _clean_window(window)
+
+
+def _next_window(blocks: Iterator[bytes]) -> list[bytes]:
+    window, size = [], 0
+    for block in itertools.islice(blocks, WINDOW_BLOCKS):
+        window.append(block)
+        if (size := size + len(block)) >= WINDOW_BYTES:
+            break
+    return window
+
+
+def _clean_window(window: list[bytes]) -> Iterator[Cleaned]:
+    import ray.data
+
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    blocks = ray.data.from_items([{"block": block} for block in window], override_num_blocks=len(window))
+    blocks.context.execution_options.preserve_order = True
+    blocks.context.enable_progress_bars = False
+    for row in blocks.map(_clean_block).iter_rows():
+        cleaned = pickle.loads(row["block"])
+        if isinstance(cleaned, str):
+            raise OSError(f"A node could not read the source: {cleaned}")
+        yield from cleaned
+
+
+def _clean_block(row: dict[str, Any]) -> dict[str, bytes]:
+    """A storage error comes back as its message, since Ray Data would print its traceback."""
+    try:
+        return {"block": pickle.dumps(list(clean_here(pickle.loads(row["block"]))))}
+    except Exception as error:
+        if not is_storage_error(error):
+            raise
+        return {"block": pickle.dumps(str(error))}

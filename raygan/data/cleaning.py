@@ -1,0 +1,136 @@
+"""From a source's photo to a store's: upright, in RGB, cropped, and no larger than training needs."""
+
+import collections
+import hashlib
+import itertools
+import json
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from PIL import ExifTags, Image
+
+from raygan.data import photos
+from raygan.data.records import Box, Item, Record, Skipped, Unread
+from raygan.data.vocabulary import has_word
+from raygan.errors import RayganError
+
+# The largest input is Inception's 299 px, cropped from 355.
+MAX_SHORT_SIDE = 384
+BOX_MARGIN = 1.5
+_JPEGS = ("JPEG", "MPO")
+_READING_THREADS = 32  # For photos at a URL, which are mostly waited for.
+_CHUNK = 8
+
+Window = tuple[int, int, int, int]
+Result = TypeVar("Result")
+
+
+class Cleaned(NamedTuple):
+    item: Record | Skipped
+    fingerprint: bytes  # Of what the source gave.
+
+
+Cleaner = Callable[[Iterable[Item]], Iterator[Cleaned]]
+
+
+def clean_here(items: Iterable[Item]) -> Iterator[Cleaned]:
+    return _in_threads(_clean, items)
+
+
+def fingerprints(items: Iterable[Item]) -> Iterator[bytes]:
+    """As cleaning gives them, without decoding a photo."""
+    return _in_threads(lambda item: _read(item).fingerprint, items)
+
+
+def _in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """In order, and only a little ahead, which bounds the memory. Pillow releases the interpreter lock."""
+    items, cores = iter(items), os.cpu_count() or 1
+    running = collections.deque[Future[list[Result]]]()
+    with ThreadPoolExecutor(cores) as computing, ThreadPoolExecutor(max(cores, _READING_THREADS)) as reading:
+        while chunk := list(itertools.islice(items, _CHUNK)):
+            is_remote = any(isinstance(item, Unread) for item in chunk)
+            running.append(
+                (reading if is_remote else computing).submit(lambda own: list(map(work, own)), chunk)
+            )
+            while len(running) > max(2 * cores, _READING_THREADS * is_remote):
+                yield from running.popleft().result()
+        for future in running:
+            yield from future.result()
+
+
+def _read(item: Item) -> Cleaned:
+    item = item.read() if isinstance(item, Unread) else item
+    assert not isinstance(item, Unread)
+    if isinstance(item, Skipped):
+        return Cleaned(item, b"")
+    # JSON can carry half a surrogate pair, which no file could hold.
+    tidy = (" ".join(caption.encode(errors="replace").decode().split()) for caption in item.captions)
+    item = replace(item, captions=[caption for caption in tidy if has_word(caption)])
+    if not item.captions:
+        return Cleaned(Skipped(item.name, "no caption"), b"")
+    facts = hashlib.sha256(json.dumps([item.split, item.captions, item.label, item.box]).encode())
+    facts.update(item.image)
+    return Cleaned(item, facts.digest())
+
+
+def _clean(item: Item) -> Cleaned:
+    read = _read(item)
+    try:
+        return read if isinstance(read.item, Skipped) else read._replace(item=_stored_form(read.item))
+    except RayganError as error:
+        return read._replace(item=Skipped(read.item.name, f"the photo is {error}"))
+
+
+def _stored_form(record: Record) -> Record | Skipped:
+    with photos.opened(record.image) as photo:
+        is_jpeg = photo.format in _JPEGS
+        if not is_jpeg:
+            photo.load()  # Its orientation may lie behind the pixels.
+        is_upright = photo.getexif().get(ExifTags.Base.Orientation, 1) in (0, 1) and photo.format != "TIFF"
+        size = photos.shown_size(photo)
+        window = _around(record.box, size) if record.box and record.crop_to_box else (0, 0, *size)
+        if window is None:
+            return Skipped(record.name, "the box lies outside the photo")
+        extent = (window[2] - window[0], window[3] - window[1])
+        scale = min(1, MAX_SHORT_SIDE / min(extent))
+        is_plain = photo.mode == "RGB" and not photo.has_transparency_data
+        is_kept = is_plain and is_upright and extent == size and scale == 1
+        # A JPEG decodes faster at a half to an eighth of its size. One that is kept need only prove whole.
+        wanted = 1 / 8 if is_kept else scale
+        photo.draft(None, (math.ceil(photo.width * wanted), math.ceil(photo.height * wanted)))
+        photo.load()
+        if is_kept:
+            return replace(record, digest=_digest(photo))
+        shown = photo if is_plain and is_upright else photos.on_white(photos.upright(photo))
+        left, top, right, bottom = (
+            edge * new / old for edge, new, old in zip(window, shown.size * 2, size * 2, strict=True)
+        )
+        stored_size = (round(extent[0] * scale), round(extent[1] * scale))
+        shown = shown.resize(
+            stored_size, Image.Resampling.BICUBIC, (left, top, right, bottom), reducing_gap=2
+        )
+        shown.info.clear()
+        image = photos.encode(shown, lossless=not is_jpeg and scale == 1)
+    box = record.box
+    if box:
+        box = ((box[0] - window[0]) * scale, (box[1] - window[1]) * scale, box[2] * scale, box[3] * scale)
+    return replace(record, image=image, box=box, digest=_digest(shown))
+
+
+def _digest(photo: Image.Image) -> str:
+    return hashlib.sha256(photo.tobytes()).hexdigest()[:16]
+
+
+def _around(box: Box, size: tuple[int, int]) -> Window | None:
+    """A square of 1.5 times the box's longer side around its centre, clipped to the photo."""
+    if not all(map(math.isfinite, box)):
+        return None
+    radius = int(max(box[2], box[3]) * BOX_MARGIN / 2)
+    x, y = int(box[0] + box[2] / 2), int(box[1] + box[3] / 2)
+    left, top = max(0, x - radius), max(0, y - radius)
+    right, bottom = min(size[0], x + radius), min(size[1], y + radius)
+    return (left, top, right, bottom) if left < right and top < bottom else None

@@ -1,0 +1,141 @@
+"""Keeping a second command out of a folder: by a file lock here, and by a lease at a URL."""
+
+import contextlib
+import itertools
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import filelock
+from upath import UPath
+
+from raygan.errors import RayganError
+from raygan.files import (
+    is_local,
+    is_storage_error,
+    make_folder,
+    read_whole,
+    remove_folder,
+    remove_partial_files,
+)
+
+LOCK = ".lock"
+BEAT_SECONDS = 4.0
+MISSED_BEATS = 4  # A lease that has been silent for so many is a dead command's.
+_RELEASED = b"released"
+
+Check = Callable[[], None]
+
+
+@contextlib.contextmanager
+def held(folder: UPath) -> Iterator[Check]:
+    """Gives a check, which any machine can call, that raises if the folder has since been taken over.
+
+    A folder that a refusal leaves with nothing in it is removed again.
+    """
+    existed = folder.exists()
+    with (_file_lock if is_local(folder) else _lease)(folder) as check:
+        try:
+            yield check
+        finally:
+            is_empty = [path.name for path in folder.iterdir()] == [LOCK]
+            if is_empty:
+                remove_folder(folder / LOCK)
+            if is_empty and not existed and is_local(folder):
+                folder.rmdir()
+
+
+def unchecked() -> None:
+    """A file lock ends only with its command."""
+
+
+def _taken(folder: UPath) -> RayganError:
+    return RayganError(f"Another command is working in {folder}. Wait for it, or stop it.")
+
+
+@contextlib.contextmanager
+def _file_lock(folder: UPath) -> Iterator[Check]:
+    make_folder(folder)
+    try:
+        lock = filelock.FileLock((folder / LOCK).path, blocking=False).acquire()
+    except filelock.Timeout as error:
+        raise _taken(folder) from error
+    with lock:
+        remove_partial_files(folder)
+        yield unchecked
+
+
+@dataclass(frozen=True)
+class _Lease:
+    """Each holder creates the next numbered file, which only one can do. The highest number holds."""
+
+    folder: UPath
+    number: int
+
+    @classmethod
+    def latest(cls, folder: UPath) -> "_Lease":
+        files = (folder / LOCK).iterdir() if (folder / LOCK).exists() else ()
+        return cls(folder, max((int(file.name) for file in files), default=0))
+
+    @property
+    def file(self) -> UPath:
+        return self.folder / LOCK / str(self.number)
+
+    def check(self) -> None:
+        if self.latest(self.folder).number != self.number:
+            raise RayganError(f"Another command has taken over {self.folder}, so this one stops.")
+
+    def is_alive(self) -> bool:
+        """By watching it beat, so that no two machines' clocks need agree."""
+        beat = read_whole(self.file)
+        for _ in range(4 * MISSED_BEATS if beat != _RELEASED else 0):
+            time.sleep(BEAT_SECONDS / 4)
+            if (now := read_whole(self.file)) != beat:
+                return now != _RELEASED
+        return False
+
+    def write(self, beat: bytes) -> None:
+        try:
+            self.check()
+            self.file.fs.pipe_file(self.file.path, beat)
+        except Exception as error:  # An outage or a takeover is for the next save to report.
+            if not (is_storage_error(error) or isinstance(error, RayganError)):
+                raise
+
+
+@contextlib.contextmanager
+def _lease(folder: UPath) -> Iterator[Check]:
+    before = _Lease.latest(folder)
+    lease = _Lease(folder, before.number + 1)
+    try:
+        if before.number and before.is_alive():
+            raise _taken(folder)
+    except FileNotFoundError as error:
+        raise _taken(folder) from error
+    try:
+        make_folder(lease.file.parent)
+        lease.file.fs.pipe_file(lease.file.path, b"0", mode="create")
+    except FileExistsError as error:
+        raise _taken(folder) from error
+    except OSError as error:
+        raise RayganError(f"Cannot write to {folder}: {error}") from error
+    lease.check()
+    if before.number:
+        before.file.unlink(missing_ok=True)
+    ended = threading.Event()
+
+    def beat() -> None:
+        for count in itertools.count(1):
+            if ended.wait(BEAT_SECONDS):
+                return
+            lease.write(b"%d" % count)
+
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
+    try:
+        yield lease.check
+    finally:
+        ended.set()
+        heart.join()
+        lease.write(_RELEASED)

@@ -1,0 +1,76 @@
+"""The first worker's part in a phase: logging, deciding when to save, and saving."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Iterator, Mapping
+
+from torch import Tensor
+
+from raygan.data.subsets import Subset
+from raygan.networks.system import System
+from raygan.training import checkpoint_files
+from raygan.training.checkpoints import finite_copy
+from raygan.training.journal import Journal
+from raygan.training.progress import Progress
+from raygan.training.publishing import Publisher, publish_encoders
+from raygan.training.run import Run
+from raygan.training.saver import Saver, Write
+
+
+class Recorder:
+    def __init__(
+        self,
+        run: Run,
+        phase: str,
+        averaged: System,
+        journal: Journal,
+        saver: Saver,
+        publisher: Publisher | None,
+    ) -> None:
+        self._run, self._phase, self._averaged = run, phase, averaged
+        self._journal, self._saver, self._publisher = journal, saver, publisher
+        self._saved_at = time.monotonic()
+
+    def is_save_due(self) -> bool:
+        """One that is still being written puts the next off, unless every logged step is to be saved."""
+        seconds = self._run.settings.logging.checkpoint_seconds
+        return not seconds or (not self._saver.is_busy() and time.monotonic() - self._saved_at >= seconds)
+
+    def log(self, progress: Progress, losses: dict[str, float]) -> None:
+        self._journal.record(progress, losses, None)
+
+    def save(
+        self, progress: Progress, losses: dict[str, float], live: Mapping[str, Tensor], is_last: bool
+    ) -> None:
+        run, phase, step, publisher = self._run, self._phase, progress.step, self._publisher
+        state = finite_copy(live)
+        validation = publisher.validate(step) if publisher else None
+        self._journal.record(progress, losses, validation)
+        # The checkpoint comes after the rest, so that it vouches for them.
+        writes: list[Write] = []
+        if publisher:
+            writes += [
+                self._journal.sheet_write(step, publisher.sheet()),
+                publisher.model_write(step, validation),
+            ]
+        elif step == run.steps_wanted(phase):
+            writes.append(functools.partial(publish_encoders, run, self._averaged))
+        writes += [
+            self._journal.upload(),
+            functools.partial(checkpoint_files.write_checkpoint, run, phase, step, state),
+            functools.partial(checkpoint_files.prune, run, phase),
+        ]
+        self._saver.start(f"Step {step:,} of {phase}", writes)
+        if is_last:
+            self._saver.wait(is_last=True)
+        self._saved_at = time.monotonic()
+
+
+@contextlib.contextmanager
+def recording(
+    run: Run, phase: str, averaged: System, subsets: tuple[Subset, Subset], warn: Callable[[str], object]
+) -> Iterator[Recorder]:
+    publisher = None if phase == "matching" else Publisher(run, phase, averaged, *subsets, warn)
+    with contextlib.closing(Journal(run, phase, run.steps_done(phase))) as journal, Saver(run, warn) as saver:
+        yield Recorder(run, phase, averaged, journal, saver, publisher)

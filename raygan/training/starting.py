@@ -1,0 +1,118 @@
+"""What a run starts from: fresh weights, encoders that are brought in, or a model to fine-tune."""
+
+import torch
+from safetensors.torch import load
+from torch import Tensor
+from upath import UPath
+
+from raygan.data.vocabulary import Vocabulary
+from raygan.errors import RayganError
+from raygan.files import write_atomically
+from raygan.inference.model_folder import (
+    ENCODERS,
+    MODEL,
+    find_model,
+    read_card,
+    read_encoders,
+    read_model,
+    weights_file,
+    write_encoders,
+)
+from raygan.networks.system import System
+from raygan.recipes.compatibility import check, reads_regions
+from raygan.settings import Settings, Size
+from raygan.training.run import Run
+
+_WORDS = "text_encoder.embedding.weight"
+
+
+def initial_system(settings: Settings, vocabulary_size: int) -> System:
+    """The same on every worker. DeepSpeed shares weights between them, but never buffers."""
+    torch.manual_seed(settings.seed)
+    return System(settings.model, vocabulary_size, with_details=settings.loss.perceptual > 0)
+
+
+def starting_system(run: Run) -> System:
+    pretrained = run.settings.pretrained
+    system = initial_system(run.settings, len(Vocabulary(run.record.vocabulary)))
+    system.load_backbones(pretrained)
+    if pretrained.encoders:
+        system.load_state_dict(system.state_dict() | read_encoders(run.encoders_folder)[1].state_dict())
+    if pretrained.model:
+        own, brought = system.state_dict(), _weights(run.start_folder)
+        system.text_encoder.settled_words = len(brought[_WORDS]) - 1
+        brought[_WORDS] = torch.cat([brought[_WORDS], own[_WORDS][len(brought[_WORDS]) :]])
+        system.load_state_dict(own | {name: brought[name] for name in brought.keys() & own.keys()})
+        system.has_trained_corrector = any(name.startswith("corrector.") for name in brought)
+    return system
+
+
+def keep_start(run: Run) -> None:
+    """Copy it into the run, which then depends on nothing outside it but its data."""
+    pretrained = run.settings.pretrained
+    if pretrained.encoders and not ENCODERS.is_in(run.encoders_folder):
+        write_encoders(run.encoders_folder, *read_encoders(pretrained.encoders))
+    if pretrained.model and not MODEL.is_in(run.start_folder):
+        source = find_model(pretrained.model)
+        write_atomically(weights_file(run.start_folder), weights_file(source).read_bytes())
+        MODEL.write(run.start_folder, MODEL.read(source))
+
+
+def with_start(settings: Settings, saved: Run | None) -> tuple[Settings, list[str]]:
+    """Networks that are brought in fix their own sizes. Also gives the words that they know."""
+    source, networks, words = settings.pretrained, settings.model, list[str]()
+    if source.encoders and source.model:
+        raise RayganError("A model brings its own encoders. Leave out pretrained.encoders.")
+    # A run that has its copy no longer needs the original.
+    is_resumed = saved is not None and saved.settings.pretrained == source
+    if source.encoders:
+        has_copy = saved and is_resumed and ENCODERS.is_in(saved.encoders_folder)
+        pair, _ = read_encoders(saved.encoders_folder if saved and has_copy else source.encoders)
+        if reads_regions(settings) and not pair.regions_trained:
+            raise RayganError(
+                f"{source.encoders} was trained by ranking alone, and {settings.recipe} reads regions. "
+                "Give DAMSM encoders."
+            )
+        networks, words = networks.model_copy(update={"encoders": pair.networks}), pair.vocabulary
+    if source.model:
+        has_copy = saved and is_resumed and MODEL.is_in(saved.start_folder)
+        return _with_model(settings, saved.start_folder if saved and has_copy else find_model(source.model))
+    return settings.model_copy(update={"model": networks}), words
+
+
+def _with_model(settings: Settings, folder: UPath) -> tuple[Settings, list[str]]:
+    """The recipe still says whether there is an ACM or a corrector, so that either can be added."""
+    card, _ = read_model(folder)
+    own, brought = settings.model, card.networks
+    misfit = RayganError(
+        f"{settings.pretrained.model} is a {card.recipe} model, whose networks are not {settings.recipe}'s. "
+        f"Fine-tune it with {card.recipe}."
+    )
+    parts = ("kind", "reader", "upsampling", "self_attention", "channel_attention", "modulation")
+    if any(getattr(own.generator, part) != getattr(brought.generator, part) for part in parts) or (
+        brought.acm and not own.acm
+    ):
+        raise misfit
+    taken = ["encoders", "generator", *["acm_width"] * brought.acm]
+    taken += ["corrector_width", "corrector_scale"] * (
+        brought.has_corrector and brought.corrector == own.corrector
+    )
+    settings = settings.model_copy(
+        update={"model": own.model_copy(update={name: getattr(brought, name) for name in taken})}
+    )
+    check(settings)
+    with torch.device("meta"):
+        shapes = System(settings.model, len(card.vocabulary) + 1).state_dict()
+    if any(
+        name in shapes and shapes[name].shape != weight.shape for name, weight in _weights(folder).items()
+    ):
+        raise misfit
+    return settings, card.vocabulary
+
+
+def size_of_model(location: str) -> Size:
+    return "tiny" if read_card(find_model(location)).networks.encoders.backbones == "small" else "paper"
+
+
+def _weights(folder: UPath) -> dict[str, Tensor]:
+    return load(weights_file(folder).read_bytes())

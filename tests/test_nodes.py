@@ -1,0 +1,98 @@
+"""A head without cores and two nodes, which share an S3 server and nothing else."""
+
+import os
+import signal
+
+import pytest
+import torch
+
+from raygan.data.photos import encode
+from raygan.data.prepare import prepare
+from raygan.data.sources import read_source
+from raygan.files import locate
+from tests.nodes import Cluster, kill_node
+from tests.pictures import noise_picture
+from tests.processes import start, start_training, training_workers, wait_until
+from tests.training import final_state, open_run, train_here
+
+
+@pytest.fixture(scope="module")
+def cluster(s3, tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("home")) as cluster:
+        cluster.start_head("--num-cpus=0", "--include-dashboard=false")
+        cluster.new_node = lambda: cluster.add_node(
+            "--num-cpus=1", RAYGAN_CACHE=str(tmp_path_factory.mktemp("cache"))
+        )
+        cluster.first_node = cluster.new_node()
+        yield cluster
+
+
+def lines_until(process, text):
+    lines = []
+    while not lines or text not in lines[-1]:
+        lines.append(process.stderr.readline())
+        assert lines[-1], lines
+    return "".join(lines)
+
+
+def test_ray_data_prepares_the_same_store(cluster, bucket, tmp_path):
+    for number in range(140):
+        (locate(bucket) / f"photos/{number}.png").write_bytes(
+            encode(noise_picture(8 + number, 8))[: 30 if number == 7 else None]
+        )
+        (locate(bucket) / f"photos/{number}.txt").write_text(f"photo {number}")
+    process = start("prepare", f"{bucket}/photos", f"{bucket}/store", **cluster.environment)
+    output, errors = process.communicate(timeout=300)
+    assert process.returncode == 0, errors
+    assert "holds 139 photos" in output
+    here = prepare(read_source(f"{bucket}/photos"), tmp_path)
+    for file in (here.path / "manifest.json", *(here.path / "shards").iterdir()):
+        assert (
+            locate(bucket) / "store" / file.relative_to(here.path).as_posix()
+        ).read_bytes() == file.read_bytes()
+
+
+def test_a_job_waits_for_gpus_and_says_so(cluster, store, tmp_path):
+    process = start_training(store, tmp_path, "--device", "gpu", "--workers", 2, **cluster.environment)
+    assert "the nodes that are up have room for 0" in lines_until(process, "Waiting for 2 GPU workers")
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 130
+    assert open_run(tmp_path).steps_done("matching") == 0
+
+
+def test_output_that_a_node_cannot_reach_is_refused(cluster, store):
+    process = start_training(store, "memory://run", **cluster.environment)
+    assert "cannot reach memory://run" in process.communicate(timeout=120)[1]
+
+
+def test_a_run_takes_in_a_new_node_and_outlasts_the_death_of_another(cluster, store, bucket, tmp_path):
+    remote, out = prepare([*store.split("train"), *store.split("test")], f"{bucket}/store"), f"{bucket}/run"
+    lengths = {"max_steps": 10**6, "matching.images": 16, "synthesis.images": 10**6, "correction.images": 16}
+    changes = lengths | {"logging.checkpoint_seconds": 1, "micro_batches": 2}
+
+    def train(more):
+        words = (f"{name}={value}" for name, value in (changes | more).items())
+        return start_training(remote, out, "--workers", "1-2", *words, **cluster.environment)
+
+    def after_a_save():
+        before = open_run(out).steps_done("synthesis")
+        wait_until(lambda: open_run(out).steps_done("synthesis") > before, process)
+
+    process = train({})
+    lines_until(process, "with 1 CPU worker")
+    second_node = cluster.new_node()
+    assert "more workers can join" in lines_until(process, "with 2 CPU workers")
+    after_a_save()
+    assert training_workers(second_node)
+    kill_node(cluster.first_node)
+    assert "Starting again from the last checkpoint" in lines_until(process, "with 1 CPU worker")
+    after_a_save()
+    os.killpg(process.pid, signal.SIGINT)
+    assert "Saved and stopped" in process.communicate(timeout=120)[1]
+
+    end = {
+        "synthesis.images": 8 * (open_run(out).steps_done("synthesis") + 1),
+        "logging.checkpoint_seconds": 600,
+    }
+    resumed, whole = train_here(remote, out, changes | end), train_here(store, tmp_path, changes | end)
+    torch.testing.assert_close(final_state(resumed), final_state(whole), rtol=0, atol=0)

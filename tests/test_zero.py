@@ -1,0 +1,99 @@
+"""ZeRO, on two processes without Ray."""
+
+import os
+import warnings
+from collections import Counter
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from raygan.training.checkpoint_files import read_latest
+from raygan.training.loop import train
+from raygan.training.planning import Request, begin, planned_run
+from tests.training import CPU, PHASES, SMALL, copy_of, open_run, train_here
+
+# Equal layouts, so that equal sums are taken in equal order.
+EXACT = {"micro_batches": 2, "runtime.channels_last": False}
+
+
+class Collectives(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.counts = Counter()
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        if function.namespace == "c10d":
+            self.counts[function.__name__.partition(".")[0].strip("_")] += 1
+        return function(*arguments, **keywords or {})
+
+
+def work(rank, meeting, runs, counted):
+    warnings.simplefilter("ignore", FutureWarning)  # DeepSpeed's, at every step.
+    os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "LOCAL_RANK": "0"}
+    dist.init_process_group("gloo", store=dist.FileStore(meeting, 2), rank=rank, world_size=2)
+    for folder, phase in runs:
+        train(open_run(folder), CPU, leave_at(phase, 2))
+    counts = []
+    with Collectives() as seen:
+        train(open_run(counted), CPU, lambda _: counts.append(seen.counts.copy()))
+    if rank == 0:
+        torch.save(dict(counts[-1] - counts[-2]), counted / "collectives")
+
+
+def leave_at(phase, step):
+    return lambda progress: progress[:2] == (phase, step)
+
+
+def state_of(folder, phase):
+    return read_latest(open_run(folder), phase)
+
+
+@pytest.fixture(scope="module")
+def on_two(store, tmp_path_factory):
+    """In each phase, step 1 at stage 0 on one worker; step 2 at each stage on two; step 3 at another on one.
+
+    Each comparison spans a step or two, since a GAN soon amplifies rounding.
+    """
+    folder, runs = tmp_path_factory.mktemp("zero"), []
+
+    def planned(out, changes):
+        request = Request("dm-manigan", str(store.path), str(out), "tiny", overrides=SMALL | EXACT | changes)
+        with planned_run(request, None) as run:
+            begin(run)
+        return out
+
+    for phase in PHASES:
+        plain = train_here(store, folder / "plain", EXACT, report=leave_at(phase, 1))
+        for stage in (1, 2):
+            runs.append(
+                (planned(copy_of(plain, folder / f"{phase} {stage}"), {"runtime.zero_stage": stage}), phase)
+            )
+        copy_of(train_here(store, folder / "plain", EXACT, report=leave_at(phase, 2)), folder / f"{phase} 0")
+    counted = planned(
+        folder / "counted", {"last_phase": "synthesis", "max_steps": 4, "logging.every_steps": 50}
+    )
+    torch.multiprocessing.spawn(work, (str(folder / "meeting"), runs, counted), nprocs=2)
+    return folder
+
+
+@pytest.mark.parametrize("stage", [1, 2])
+@pytest.mark.parametrize("phase", PHASES)
+def test_each_stage_takes_stage_0s_step_and_resumes_on_any_other(store, on_two, tmp_path, phase, stage):
+    sharded, plain = on_two / f"{phase} {stage}", copy_of(open_run(on_two / f"{phase} 0"), tmp_path)
+    torch.testing.assert_close(state_of(sharded, phase), state_of(plain, phase), rtol=1e-4, atol=1e-5)
+    train_here(store, sharded, EXACT | {"runtime.zero_stage": 2 * (stage == 1)}, report=leave_at(phase, 3))
+    train_here(store, plain, EXACT, report=leave_at(phase, 3))
+    torch.testing.assert_close(state_of(sharded, phase), state_of(plain, phase), rtol=1e-3, atol=1e-4)
+
+
+def test_a_step_has_two_all_reduces_and_the_hosts_word(on_two):
+    assert torch.load(on_two / "counted/collectives") == {"allreduce": 2, "broadcast": 1}
+
+
+def test_zero_trains_beside_channels_last_networks(store, finished_run, tmp_path):
+    run = train_here(store, tmp_path, {"runtime.zero_stage": 2})
+    first_losses = [each.metrics()[0]["loss/damsm"] for each in (run, finished_run)]
+    assert first_losses[0] == pytest.approx(first_losses[1], rel=1e-5)
+    assert not run.phases_left()
