@@ -10,7 +10,7 @@ Resources:
   Nodes:
     Type: AWS::EC2::SecurityGroup
     Properties:
-      GroupDescription: raygan's nodes
+      GroupDescription: The nodes of raygan
       SecurityGroupIngress: [{IpProtocol: tcp, FromPort: 22, ToPort: 22, CidrIp: {Ref: Address}}]
   NodesReachEachOther:
     Type: AWS::EC2::SecurityGroupIngress

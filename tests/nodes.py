@@ -10,7 +10,19 @@ from pathlib import Path
 import psutil
 
 from raygan.cluster.connection import confining_environment
-from tests.processes import RAY, ROOT, free_port, is_listening, kill_all, wait_until
+from tests.processes import RAY, ROOT, free_port, kill_all, wait_until
+
+STORE_BYTES = 400_000_000
+# `ray start` refuses to add a node to a Ray that is kept on loopback.
+JOIN = f"""
+import signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+ports = dict.fromkeys(("dashboard_agent_listen_port", "min_worker_port", "max_worker_port"), 0)
+sizes = dict(num_cpus=1, object_store_memory={STORE_BYTES})
+node = Node(RayParams(gcs_address=sys.argv[1], node_ip_address="127.0.0.1", **sizes, **ports))
+signal.pause()
+"""
 
 
 class Cluster(contextlib.ExitStack):
@@ -25,25 +37,35 @@ class Cluster(contextlib.ExitStack):
         self.environment["RAY_ADDRESS"] = f"127.0.0.1:{self._port}"
 
     def start_head(self, *options, **environment):
-        ports = [
-            f"--port={self._port}",
-            f"--dashboard-port={self.dashboard_port}",
-            f"--ray-client-server-port={free_port()}",
-        ]
         scratch = self.enter_context(
             tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         )  # Sockets need short paths.
-        head = self._start(["--head", f"--temp-dir={scratch}", *ports, *options], environment)
-        wait_until(lambda: is_listening(self._port), head)
+        ports = {
+            "port": self._port,
+            "dashboard-port": self.dashboard_port,
+            "ray-client-server-port": free_port(),
+        }
+        ports |= dict.fromkeys(("dashboard-agent-listen-port", "min-worker-port", "max-worker-port"), 0)
+        # `ray stop` would end every Ray on the machine. With --block, a node is this process's children.
+        command = [
+            RAY,
+            "start",
+            "--head",
+            "--block",
+            f"--temp-dir={scratch}",
+            f"--object-store-memory={STORE_BYTES}",
+        ]
+        head = self._start(
+            [*command, *(f"--{name}={port}" for name, port in ports.items()), *options], environment
+        )
+        wait_until(lambda: any(child.name() == "raylet" for child in head.children()), head)
         return head
 
-    def add_node(self, *options, **environment):
-        return self._start([f"--address=127.0.0.1:{self._port}", *options], environment)
+    def add_node(self, **environment):
+        """With one core."""
+        return self._start([sys.executable, "-c", JOIN, self.environment["RAY_ADDRESS"]], environment)
 
-    def _start(self, options, environment):
-        # `ray stop` would end every Ray on the machine. With --block, a node is this process's children.
-        ports = ["--dashboard-agent-listen-port=0", "--min-worker-port=0", "--max-worker-port=0"]
-        command = [RAY, "start", "--block", "--object-store-memory=400000000", *ports, *options]
+    def _start(self, command, environment):
         own = {name: value for name, value in self.environment.items() if name != "RAY_ADDRESS"}
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         node = psutil.Popen(command, env=own | environment, cwd=ROOT, **quiet)

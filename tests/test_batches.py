@@ -80,7 +80,13 @@ def test_a_long_caption_keeps_its_order_and_in_time_every_word(tmp_path):
 @pytest.mark.parametrize(("classes", "by_class"), [(20, True), (4, False), (1, False)])
 def test_validation_is_held_out_by_class_where_there_are_enough(tmp_path, classes, by_class):
     records = [
-        Record(str(n), "train" if n < 60 else "test", saved(noise_picture(8 + n, 8)), ["a"], label=str(n % classes))
+        Record(
+            str(n),
+            "train" if n < 60 else "test",
+            saved(noise_picture(8 + n, 8)),
+            ["a"],
+            label=str(n % classes),
+        )
         for n in range(61)
     ]
     store = prepare(records, tmp_path)

@@ -20,10 +20,13 @@ from tests.training import final_state, open_run, train_here
 def cluster(s3, tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("home")) as cluster:
         cluster.start_head("--num-cpus=0", "--include-dashboard=false")
-        cluster.new_node = lambda: cluster.add_node(
-            "--num-cpus=1", RAYGAN_CACHE=str(tmp_path_factory.mktemp("cache"))
-        )
+        cluster.new_node = lambda: cluster.add_node(RAYGAN_CACHE=str(tmp_path_factory.mktemp("cache")))
         cluster.first_node = cluster.new_node()
+        wait_until(
+            lambda: any(child.name() == "raylet" for child in cluster.first_node.children()),
+            cluster.first_node,
+            60,
+        )
         yield cluster
 
 
@@ -31,7 +34,7 @@ def lines_until(process, text):
     lines = []
     while not lines or text not in lines[-1]:
         lines.append(process.stderr.readline())
-        assert lines[-1], lines
+        assert lines[-1], "".join(lines)
     return "".join(lines)
 
 

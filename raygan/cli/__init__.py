@@ -1,5 +1,6 @@
 """The `raygan` command. Each command imports its work when it runs, so that help is quick."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -38,6 +39,8 @@ for command in (
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Users' names may be in any script.
     with warnings.catch_warnings(action="always", category=UnknownWordWarning):
         warnings.showwarning = _show_warning
         try:

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from unittest import mock
 
+from raygan.cluster.signals import handling_stops, stop_at_once
 from raygan.errors import RayganError
 from raygan.files import is_local, locate
 from raygan.training.environment import LOOPBACK
@@ -80,6 +81,7 @@ def connected() -> Iterator[None]:
             _join(stack)
         else:
             _start_embedded(stack)
+        stack.enter_context(handling_stops(stop_at_once))  # Ray answers SIGTERM with a stack trace.
         yield
 
 

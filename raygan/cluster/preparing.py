@@ -12,12 +12,12 @@ from raygan.cluster.connection import connected, is_elastic
 from raygan.cluster.observer import Observer
 from raygan.data.cleaning import Cleaned, clean_here
 from raygan.data.prepare import is_store, prepare
-from raygan.data.records import Item
+from raygan.data.records import Item, Record
 from raygan.data.sources import read_source
 from raygan.data.store import Store
 from raygan.files import is_storage_error
 
-BLOCK_PHOTOS = 128
+BLOCK_PHOTOS, BLOCK_BYTES = 128, 8 * 2**20
 # A source is a stream, and may be larger than the cluster's memory, so Ray Data gets a window at a time.
 WINDOW_BYTES, WINDOW_BLOCKS = 256 * 2**20, 256
 
@@ -44,11 +44,27 @@ def store_from(data: str, out: UPath, observer: Observer) -> Store:
 
 def clean_on_cluster(items: Iterable[Item]) -> Iterator[Cleaned]:
     """In order, so that the store is the same for any cluster. Workers fetch the photos that are at a URL."""
-    items = iter(items)
-    blocks = (pickle.dumps(block) for block in iter(lambda: list(itertools.islice(items, BLOCK_PHOTOS)), []))
+    blocks = _blocks(items)
     with connected():
+        import ray
+
         while window := _next_window(blocks):
-            yield from _clean_window(window)
+            if len(window) > 1 and ray.available_resources().get("CPU", 0) >= 1:
+                yield from _clean_window(window)
+            else:  # Done here before Ray Data could start, or find a core.
+                yield from clean_here(item for block in window for item in pickle.loads(block))
+
+
+def _blocks(items: Iterable[Item]) -> Iterator[bytes]:
+    block, size = [], 0
+    for item in items:
+        block.append(item)
+        size += len(item.image) if isinstance(item, Record) else 0
+        if len(block) == BLOCK_PHOTOS or size >= BLOCK_BYTES:
+            yield pickle.dumps(block)
+            block, size = [], 0
+    if block:
+        yield pickle.dumps(block)
 
 
 def _next_window(blocks: Iterator[bytes]) -> list[bytes]:

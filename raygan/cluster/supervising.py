@@ -1,16 +1,15 @@
 """Keeping a run going: restarting its workers when they die or more can join, and saving before a stop."""
 
 import contextlib
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from raygan.cluster.connection import is_elastic
 from raygan.cluster.demand import Demand, Grant
 from raygan.cluster.observer import Observer
 from raygan.cluster.reach import Reach
+from raygan.cluster.signals import handling_stops, stop_at_once
 from raygan.cluster.switchboard import News
 from raygan.cluster.workers import WorkersLostError, fit
 from raygan.errors import RayganError, Stopped
@@ -72,7 +71,7 @@ class _Attempt:
         self.signal = 0
 
     def train(self, run: Run, stop: Stop | None) -> None:
-        with self._stack, _handling(self._on_signal):
+        with self._stack, handling_stops(self._on_signal):
             fit(run, self._grant, stop, self._hear, self._should_leave)
 
     def _hear(self, news: News) -> None:
@@ -96,19 +95,8 @@ class _Attempt:
 
     def _on_signal(self, number: int, _: Any) -> None:
         if not self._has_stepped or (self.signal and time.monotonic() - self._signalled_at > _ECHO_SECONDS):
-            raise Stopped(number, is_saved=False)
+            stop_at_once(number)
         self.signal, self._signalled_at = number, self._signalled_at or time.monotonic()
-
-
-@contextlib.contextmanager
-def _handling(handler: Callable[[int, Any], None]) -> Iterator[None]:
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, earlier in before.items():
-            signal.signal(number, earlier)
 
 
 def _checkpoints(run: Run) -> list[int]:

@@ -25,16 +25,22 @@ def chart(series: Mapping[str, Series], x_label: str, colours: Sequence[str], **
     """An SVG, as a data URL. A name keeps its colour, which is its place in `colours`, in every chart."""
     import matplotlib
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9, "svg.hashsalt": "raygan"}):
         figure = Figure((4.2, 2.8), layout="constrained")
         axes = figure.subplots()
-        axes.set_xscale(style.pop("xscale", "linear"))
+        if style.pop("xscale", "linear") == "log":
+            axes.set_xscale("log")
+            # The usual labels are TeX, which is off so that users' names stay text.
+            axes.xaxis.set(
+                major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=""
+            )
         lines = [
             axes.plot(x, y, color=f"C{colours.index(name) % 10}", **style)[0]
             for name, (x, y) in series.items()
         ]
-        axes.legend(lines, list(series), fontsize=7, frameon=False)
+        figure.legend(lines, list(series), loc="outside upper center", ncols=3, fontsize=7, frameon=False)
         axes.set_xlabel(x_label)
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)

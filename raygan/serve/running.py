@@ -36,7 +36,6 @@ def serve_until_stopped(
 
         from raygan.serve import app
 
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
         quiet = {"log_level": "ERROR", "enable_access_log": False}
         serve.start(http_options={"host": host, "port": port}, logging_config=quiet)
         serve.run(app(arguments), logging_config=quiet)

@@ -16,6 +16,7 @@ from raygan.tune.suggesting import suggest
 from raygan.tune.trial import REDUCTION, RUNGS, Trainer
 
 _ENVIRONMENT = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # The newer reporter prints even at verbose=0.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # The ledger and each trial's run hold it all.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Or Ctrl-C would look like a finished sweep.
 }

@@ -20,6 +20,7 @@ PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".tif", ".tiff"),
     *(".gif", ".bmp", ".ppm", ".pgm", ".heic", ".heif"),
 )
+_PLAIN = str.maketrans("\\\u00a0\u202f", "/  ")
 _LITTER = (".", "__MACOSX", "@eaDir", "~$", "$RECYCLE.BIN")
 # A store or a run may lie inside the folder that it was made from.
 _OWN_FOLDERS = ({"manifest.json", "shards"}, {"UNFINISHED"}, {"run.json", ".lock"}, {"sweep.json", ".lock"})
@@ -62,8 +63,8 @@ def limited(files: Iterable[File], source: object) -> Iterator[File]:
 
 
 def plain_name(name: str) -> str:
-    """With forward slashes, and with accents composed, which macOS leaves apart."""
-    return posixpath.normpath(unicodedata.normalize("NFC", name).replace("\\", "/"))
+    """With forward slashes, plain spaces, and accents composed, which macOS leaves apart."""
+    return posixpath.normpath(unicodedata.normalize("NFC", name).translate(_PLAIN))
 
 
 def is_litter(name: str) -> bool:

@@ -33,6 +33,8 @@ class PhotoTable:
             file, [name for name in (hints.image_column, hints.caption_column) if name]
         )
         sample = [row for _, row in itertools.islice(table.rows(table.columns), _SAMPLE_ROWS)]
+        if not sample:
+            raise columns.NoPhotoColumnError(f"{file.name} has no rows that name a photo.")
         cells = {column: [row.get(column) for row in sample] for column in table.columns}
         self.roles = columns.find_roles(file.name, cells, hints)
         self.holds_photos = any(map(columns.photo_bytes, cells[self.roles.image]))
