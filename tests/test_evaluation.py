@@ -219,13 +219,15 @@ def test_real_birds_beat_spoilt_ones(shared):
     photos = [opened(row["image"]["bytes"]).convert("RGB") for row in rows]
     reference, real, captions = photos[::2], photos[1::2], [row["captions"][0] for row in rows[1::2]]
     blurred = [photo.filter(ImageFilter.GaussianBlur(6)) for photo in real]
+    noised = [Image.blend(photo, noise_picture(*photo.size), 0.7) for photo in real]
     for judge in (judges.InceptionJudge(WEIGHTS.inception), judges.DinoJudge(WEIGHTS.dino)):
-        ours, good, bad = map(judge.features, (reference, real, blurred))
-        assert metrics.kernel_distance(good, ours) < metrics.kernel_distance(bad, ours)
-        near, far = (
-            metrics.frechet_distance(Statistics.of(each), Statistics.of(ours)) for each in (good, bad)
-        )
-        assert near < far
+        ours, good, *spoilt = map(judge.features, (reference, real, blurred, noised))
+        for bad in spoilt:
+            assert metrics.kernel_distance(good, ours) < metrics.kernel_distance(bad, ours)
+            near, far = (
+                metrics.frechet_distance(Statistics.of(each), Statistics.of(ours)) for each in (good, bad)
+            )
+            assert near < far
 
     clip = judges.ClipJudge(WEIGHTS.clip)
     pictures, sentences = clip.features(real), clip.features(captions)
