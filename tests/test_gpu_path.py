@@ -12,7 +12,8 @@ from raygan.recipes import resolve
 from raygan.training.bench import random_batch
 from raygan.training.runtime import Runtime
 from raygan.training.side import work_alone
-from raygan.training.step import Step, initial_system
+from raygan.training.starting import initial_system
+from raygan.training.step import Step
 from tests.pictures import largest_difference
 from tests.training import (
     CPU,

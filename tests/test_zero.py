@@ -47,7 +47,9 @@ def leave_at(phase, step):
 
 
 def state_of(folder, phase):
-    return read_latest(open_run(folder), phase)
+    # A softmax over words can cancel this bias. Its gradient is then rounding, which Adam scales to a step.
+    state = read_latest(open_run(folder), phase)
+    return {name: tensor for name, tensor in state.items() if not name.endswith("memory.key.bias")}
 
 
 @pytest.fixture(scope="module")
