@@ -128,9 +128,9 @@ def test_the_first_pair_that_can_judge_is_kept_for_every_model(run, matched, spl
 
 @given(st.lists(st.integers(0, 3), min_size=3, max_size=12), st.integers(0, 99))
 def test_rivals_and_strangers_are_of_other_classes(tmp_path_factory, labels, seed):
-    photo = saved(noise_picture(4, 4))
     records = [
-        Record(str(n), "test", photo, [f"a {n}", f"b {n}"], str(label)) for n, label in enumerate(labels)
+        Record(str(n), "test", saved(noise_picture(4 + n, 4)), [f"a {n}", f"b {n}"], str(label))
+        for n, label in enumerate(labels)
     ]
     trials = Trials(whole(prepare(records, tmp_path_factory.mktemp("store")).split("test")), seed, 100)
     classes = np.resize(trials.classes, 30)
