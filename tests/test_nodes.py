@@ -63,6 +63,17 @@ def test_a_job_waits_for_gpus_and_says_so(cluster, store, tmp_path):
     assert open_run(tmp_path).steps_done("matching") == 0
 
 
+def test_drawing_waits_for_busy_cores_and_says_so(cluster, finished_run, store, tmp_path):
+    training = start_training(store, tmp_path / "run", "max_steps=1000000", **cluster.environment)
+    wait_until(lambda: training_workers(cluster.first_node), training)
+    words = (finished_run.folder, "a bird", "--out", tmp_path / "drawn", "--workers", 1)
+    drawing = start("generate", *words, **cluster.environment)
+    assert "other work is using them" in lines_until(drawing, "Waiting for 1 CPU worker")
+    training.terminate()
+    training.communicate(timeout=120)
+    assert drawing.communicate(timeout=120)[0].strip().endswith("a-bird-seed0.png")
+
+
 def test_output_that_a_node_cannot_reach_is_refused(cluster, store):
     process = start_training(store, "memory://run", **cluster.environment)
     assert "cannot reach memory://run" in process.communicate(timeout=120)[1]

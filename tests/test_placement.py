@@ -21,18 +21,11 @@ def cluster(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("nodes", "asked", "workers", "resources"),
-    [
-        ([{"CPU": 8}], None, 1, {"CPU": 8}),
-        ([{"CPU": 8}], 3, 3, {"CPU": 2}),
-        ([{"CPU": 3}, {"CPU": 3}], 3, 3, {"CPU": 1}),
-        ([{"CPU": 2}], 3, 3, {"CPU": 0.5}),
-        ([{"CPU": 2}, {"CPU": 32, "GPU": 4}], None, 4, {"GPU": 1}),
-    ],
+    ("nodes", "workers", "cores"),
+    [([{"CPU": 8}], 1, 8), ([{"CPU": 8}], 3, 2), ([{"CPU": 3}, {"CPU": 3}], 3, 1), ([{"CPU": 2}], 3, 0.5)],
 )
-def test_workers_are_given_what_fits(nodes, asked, workers, resources):
-    assert Capacity(nodes).workers(asked) == workers
-    assert Capacity(nodes).resources_per_worker(workers) == resources
+def test_workers_are_given_the_cores_that_fit(nodes, workers, cores):
+    assert Capacity(nodes).cores_per_worker(workers) == {"CPU": cores}
 
 
 @pytest.mark.parametrize(

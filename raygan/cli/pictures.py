@@ -53,8 +53,8 @@ def generate(
     if not captions:
         raise RayganError("There is no caption. Give some in quotes, or a file of them to --file.")
     orders, total = drawer.model.generations(captions, seed, count, box), len(captions) * count
-    spread = spread_over(workers) if workers or total >= FEWEST_TO_SPREAD else map
     with StatusLine() as status:
+        spread = spread_over(workers, status.say) if workers or total >= FEWEST_TO_SPREAD else map
         for done, written in enumerate(
             write_pictures(drawer, captions, orders, count, folder, spread), start=1
         ):

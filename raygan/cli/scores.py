@@ -104,7 +104,7 @@ def fid(
     sides = [folders.open_side(side) for side in (first, second)]
     judge = InceptionJudge(panel.absolute(inception or panel.Weights().inception))
     with StatusLine() as status:
-        result = folders.fid_between(sides, judge, spread_over(workers), status.scored)
+        result = folders.fid_between(sides, judge, spread_over(workers, status.say), status.scored)
     if as_json:
         print(json.dumps(result))
         return

@@ -1,4 +1,4 @@
-"""The workers that a run asks for: choosing their device, waiting for them, and noticing room for more."""
+"""The workers that a job asks for: choosing their device, waiting for them, and noticing room for more."""
 
 import contextlib
 import time
@@ -25,7 +25,7 @@ def present_capacity() -> Capacity:
     return live_capacity() if has_cluster() else local_capacity()
 
 
-def choose_device(asked: Device | None, settings: Settings) -> Device:
+def choose_device(asked: Device | None = None, settings: Settings | None = None) -> Device:
     """On a cluster, the absence of GPUs right now says little: their nodes may be starting."""
     has_gpus = present_capacity().gpus > 0
     if not is_elastic():
@@ -34,7 +34,7 @@ def choose_device(asked: Device | None, settings: Settings) -> Device:
                 "This machine has no GPU that torch can use. Leave out --device to train on the CPU."
             )
         return asked or ("gpu" if has_gpus else "cpu")
-    takes_months_on_a_cpu = settings.size == "paper" and settings.max_steps is None
+    takes_months_on_a_cpu = settings and settings.size == "paper" and settings.max_steps is None
     return asked or ("gpu" if has_gpus or autoscaled_capacity().gpus or takes_months_on_a_cpu else "cpu")
 
 
@@ -57,9 +57,10 @@ class Demand:
         least, most = asked or (1, max(gpus, 1))
         usable = [count for count in range(1, most + 1) if (micro_batches or most) % count == 0]
         counts = [count for count in usable if count >= least] or usable[-1:]
-        limit = max(gpus, autoscaled_capacity().gpus) if is_elastic() else gpus
-        can_grow_unseen = is_elastic() and not autoscaled_capacity().gpus
-        if device == "gpu" and not can_grow_unseen:
+        startable = autoscaled_capacity().gpus if device == "gpu" and is_elastic() else 0
+        # Nodes may join a cluster whose autoscaler knows nothing of them.
+        if device == "gpu" and (startable or not is_elastic()):
+            limit = max(gpus, startable)
             if counts[0] > limit:
                 raise RayganError(
                     f"{counts[0]} workers need a GPU each, but there can be {limit}. Lower --workers."
@@ -71,8 +72,8 @@ class Demand:
     def kind(self) -> str:
         return self.device.upper()
 
-    def wait(self, say: Callable[[str], object]) -> Grant:
-        """As many workers as are free now, once the fewest are."""
+    def wait(self, say: Callable[[str], object], without_gpus: str = "") -> Grant:
+        """As many workers as are free now, once the fewest are. `without_gpus` is advice for that case."""
         if not is_elastic():
             return Grant(self.counts[-1], self._resources())
         least, said_at = self.counts[0], time.monotonic() - REMINDER_SECONDS
@@ -83,7 +84,7 @@ class Demand:
                 while not granted(PATIENCE_SECONDS) and resources == self._resources():
                     if time.monotonic() - said_at >= REMINDER_SECONDS:
                         said_at = time.monotonic()
-                        say(self._waiting(resources))
+                        say(self._waiting(resources, without_gpus))
                 if granted(0):
                     with _reserved(resources, [1] * (self.counts[-1] - least)) as further:
                         return Grant(self._most_within(least + further(_GRANTING_SECONDS)), resources)
@@ -104,11 +105,11 @@ class Demand:
         whole_cores = max(capacity.room_for("CPU", 1), self.counts[0])
         return capacity.cores_per_worker(self._most_within(whole_cores) if is_elastic() else self.counts[-1])
 
-    def _waiting(self, resources: Mapping[str, float]) -> str:
+    def _waiting(self, resources: Mapping[str, float], without_gpus: str) -> str:
         least, room = self.counts[0], live_capacity().room_for(self.kind, resources[self.kind])
         state = "other work is using them" if room >= least else f"the nodes that are up have room for {room}"
-        other_way = " To train on CPUs, give --device cpu." if self.device == "gpu" and not room else ""
-        return f"Waiting for {least} {self.kind} worker{'s' * (least > 1)}: {state}.{other_way}"
+        other_way = without_gpus if self.device == "gpu" and not room else ""
+        return f"Waiting for {least} {self.kind} worker{'s' * (least > 1)}: {state}. {other_way}".rstrip()
 
 
 @contextlib.contextmanager

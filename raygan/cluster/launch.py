@@ -12,7 +12,7 @@ from raygan.cluster.connection import (
     is_elastic,
     refuse_temporary_output,
 )
-from raygan.cluster.demand import Demand, choose_device, present_capacity
+from raygan.cluster.demand import Demand, choose_device
 from raygan.cluster.observer import Observer
 from raygan.cluster.preparing import prepare_and_tell
 from raygan.cluster.reach import Reach
@@ -33,8 +33,7 @@ def train(request: Request, observer: Observer, lenders: Sequence[Run] = ()) -> 
 
     def preparer(items: Iterable[Item], out: UPath) -> Store:
         if is_elastic():  # Before the wait, not after it.
-            has_gpus = request.device != "cpu" and present_capacity().gpus
-            Reach(out.parent).check("GPU" if has_gpus or request.device == "gpu" else "CPU")
+            Reach(out.parent).check(choose_device(request.device).upper())
         return prepare_and_tell(items, out, observer)
 
     with contextlib.ExitStack() as stack:

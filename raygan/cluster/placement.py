@@ -4,8 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from raygan.errors import RayganError
-
 _UNLIMITED = 1024
 
 
@@ -31,15 +29,6 @@ class Capacity:
             return int(sum(node.get(kind, 0) for node in self.nodes)) * int(1 / share)
         return sum(int(node.get(kind, 0) // share) for node in self.nodes)
 
-    def workers(self, asked: int | None) -> int:
-        """By default, one for each GPU, or else one that has all of a node's cores."""
-        if asked and 0 < self.gpus < asked:
-            raise RayganError(f"{asked} workers need a GPU each, but there are {self.gpus}. Lower --workers.")
-        return asked or self.gpus or 1
-
-    def resources_per_worker(self, workers: int) -> dict[str, float]:
-        return {"GPU": 1} if self.gpus else self.cores_per_worker(workers)
-
     def cores_per_worker(self, workers: int) -> dict[str, float]:
         cores = [int(node.get("CPU", 0)) for node in self.nodes]
         if not any(cores):
@@ -58,7 +47,7 @@ def live_capacity() -> Capacity:
 
 
 def autoscaled_capacity() -> Capacity:
-    """All the nodes that the autoscaler may start. Ray has no public call for this, so a test guards it."""
+    """All the nodes that the autoscaler may start. Ray has no public call for this."""
     from ray._private.state import state
 
     config = state.get_cluster_config()

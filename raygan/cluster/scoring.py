@@ -59,7 +59,7 @@ def score(models: Sequence[str], asked: Asked, observer: Observer) -> tuple[Eval
         weights=Weights(**{name: source for name, source in asked.weights.items() if source}),
     )
     evaluation = Evaluation(models, plan)
-    return evaluation, evaluation.run(spread_over(asked.workers), observer.scored, observer.say)
+    return evaluation, evaluation.run(spread_over(asked.workers, observer.say), observer.scored, observer.say)
 
 
 def write_comparison(

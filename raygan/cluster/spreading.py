@@ -9,20 +9,22 @@ from typing import Any
 import torch
 
 from raygan.cluster.connection import connected, has_cluster
+from raygan.cluster.demand import Demand, choose_device
 from raygan.cluster.placement import live_capacity
 from raygan.errors import RayganError
 from raygan.evaluation.features import Spread
 from raygan.parts import parts_environment
 from raygan.training.environment import allocator_environment
+from raygan.training.planning import WorkerRange
 
 _JOBS_AHEAD = 2  # For each worker.
 
 
-def spread_over(workers: int | None) -> Spread:
+def spread_over(workers: int | None, say: Callable[[str], object]) -> Spread:
     """By default Ray is used for a cluster or for several GPUs. One device gains nothing from it."""
     if not has_cluster() and (workers or torch.cuda.device_count()) <= 1:
         return map
-    return functools.partial(_map_on_ray, workers)
+    return functools.partial(_map_on_ray, workers, say)
 
 
 class _Runner:
@@ -33,13 +35,15 @@ class _Runner:
         return self._work(job)
 
 
-def _map_on_ray(asked: int | None, work: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+def _map_on_ray(
+    asked: int | None, say: Callable[[str], object], work: Callable[[Any], Any], jobs: Iterable[Any]
+) -> Iterator[Any]:
     with connected():
         import ray
 
-        capacity = live_capacity()
-        count = capacity.workers(asked or (None if capacity.gpus else capacity.nodes_with_cores))
-        resources = capacity.resources_per_worker(count)
+        device, capacity = choose_device(), live_capacity()
+        most = asked or max(capacity.gpus if device == "gpu" else capacity.nodes_with_cores, 1)
+        count, resources = Demand.of(device, WorkerRange(asked or 1, most), None).wait(say)
         runner: Any = ray.remote(_Runner).options(
             num_cpus=resources.get("CPU", 0),
             num_gpus=resources.get("GPU", 0),

@@ -25,7 +25,7 @@ _ECHO_SECONDS = 1  # `timeout` and its like send one signal twice.
 def supervise(run: Run, demand: Demand, reach: Reach, observer: Observer, stop: Stop | None = None) -> None:
     losses = 0
     while not run.has_reached(stop):
-        grant = demand.wait(observer.say)
+        grant = demand.wait(observer.say, "To train on CPUs, give --device cpu.")
         reach.check(demand.kind)
         observer.say(_describe(run, grant.workers, demand.kind))
         before, attempt = _checkpoints(run), _Attempt(demand, grant, observer)

@@ -44,7 +44,7 @@ def tune(sweep: Sweep, request: Request, observer: Observer, show: Callable[[Led
         if len(trials) < space.trials or any(trial.status == "running" for trial in trials):
             workers = WorkerRange(sweep.workers, sweep.workers)
             base = Request(sweep.recipe, str(store.path), request.out, space.size, workers, device=device)
-            _search(space, ledger, base, device, observer, show)
+            _search(space, ledger, base, observer, show)
         ledger.prune()
         results.write(space, ledger)
     return ledger
@@ -54,7 +54,6 @@ def _search(
     space: Space,
     ledger: Ledger,
     base: Request,
-    device: Device,
     observer: Observer,
     show: Callable[[Ledger], object],
 ) -> None:
@@ -62,7 +61,7 @@ def _search(
         from raygan.tune.trial import Trainer
         from raygan.tune.tuner import run_trials
 
-        resources, at_once = _room(device, space.sweep)
+        resources, at_once = _room(base.device, space.sweep)
         fixed = (
             {"micro_batches": space.base.micro_batches or space.sweep.workers}
             if "micro_batches" not in space.baseline
@@ -71,9 +70,7 @@ def _search(
         base = replace(base, overrides=fixed | {"validation.judge": _judge(space, ledger, base, observer)})
         shared = _shared_phases(space, ledger, base, observer)
         observer.say(f"Running {space.trials} trials, {at_once} at a time.")
-        errors = run_trials(
-            Trainer(space, ledger, base, shared, device, resources), at_once, lambda: show(ledger)
-        )
+        errors = run_trials(Trainer(space, ledger, base, shared, resources), at_once, lambda: show(ledger))
     if errors:
         cause = getattr(errors[0], "cause", errors[0])
         if not isinstance(cause, RayganError | OSError):
@@ -81,7 +78,7 @@ def _search(
         raise RayganError(f"{len(errors)} of the trials could not end. {cause}")
 
 
-def _room(device: Device, sweep: Sweep) -> tuple[dict[str, float], int]:
+def _room(device: Device | None, sweep: Sweep) -> tuple[dict[str, float], int]:
     """What each worker gets, and how many trials fit at once on the nodes that are up or can be started."""
     kind, share = ("GPU", sweep.gpus_per_worker) if device == "gpu" else ("CPU", sweep.cpus_per_worker)
     capacities = [present_capacity(), *([autoscaled_capacity()] if is_elastic() else [])]

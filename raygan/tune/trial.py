@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from raygan.cluster.demand import Demand
+from raygan.cluster.demand import Demand, choose_device
 from raygan.cluster.launch import reach_of
 from raygan.cluster.observer import Quiet
 from raygan.cluster.supervising import supervise
 from raygan.errors import DivergedError, RayganError
-from raygan.training.planning import Device, Request, begin, planned_run, with_micro_batches
+from raygan.training.planning import Request, begin, planned_run, with_micro_batches
 from raygan.training.run import Run, Stop
 from raygan.tune.ledger import Ledger, Trial
 from raygan.tune.sweep import Space
@@ -28,7 +28,6 @@ class Trainer:
     ledger: Ledger
     request: Request  # Its overrides name the judge.
     shared: Run | None
-    device: Device
     resources: dict[str, float]
 
     @property
@@ -61,7 +60,12 @@ class Trainer:
         with planned_run(request, lambda: self.space.size) as planned:
             run = with_micro_batches(planned, self.space.sweep.workers)
             begin(run, [self.shared] if self.shared else [])
-            demand = Demand.of(self.device, self.request.workers, run.settings.micro_batches, self.resources)
+            demand = Demand.of(
+                choose_device(request.device),
+                self.request.workers,
+                run.settings.micro_batches,
+                self.resources,
+            )
             own = [
                 phase
                 for phase in run.settings.phases
