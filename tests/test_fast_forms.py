@@ -1,5 +1,8 @@
 """Each fast form against the plain one, in outputs and gradients."""
 
+import copy
+from unittest import mock
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -9,10 +12,12 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from raygan.losses.damsm import word_scores
+from raygan.networks import gated_norm
 from raygan.networks.affine import AffineCombination
 from raygan.networks.attention import DynamicMemory, WordAttention, WordToChannelAttention
 from raygan.networks.blocks import ResidualBlock, SelfJoiningResidualBlock, Style, glu
 from raygan.networks.discriminators import Pairs
+from raygan.networks.discriminators.spectral import advance_spectral_norms, normalise_spectrally
 from raygan.networks.joining import JoiningConv
 from raygan.networks.text_encoder import TextEncoder
 from raygan.networks.upsampling import UpsamplingConv
@@ -35,6 +40,31 @@ def test_self_joining_residual_block():
     block, features = SelfJoiningResidualBlock(6, Style()).double(), random(2, 3, 5, 5)
     plain = ResidualBlock.forward(block, torch.cat([features, features], dim=1))
     assert_same(block(features), plain, features, *block.parameters())
+
+
+@given(st.integers(2, 9), st.booleans())
+def test_gated_norm(rows, is_tracked):
+    features, plain = random(2, 6, rows, 5), nn.BatchNorm2d(6).double()
+    nn.init.normal_(plain.weight), nn.init.normal_(plain.bias)
+    plain.track_running_stats = is_tracked
+    fast = copy.deepcopy(plain)
+    fast.weight, fast.bias = plain.weight, plain.bias
+    with mock.patch.object(gated_norm, "PIECE_VALUES", 42):
+        gated = gated_norm.gated_norm(features + 3, fast)
+        assert_same(gated, F.glu(plain(features + 3), 1), features, *plain.parameters())
+    torch.testing.assert_close(fast.state_dict(), plain.state_dict())
+
+
+def test_spectral_norm_divides_by_the_largest_singular_value():
+    conv = nn.Conv2d(3, 4, 3).to(memory_format=torch.channels_last)
+    kernel = conv.weight
+    normalise_spectrally(conv)
+    conv.double()
+    for _ in range(500):
+        advance_spectral_norms(conv)
+    assert_same(
+        conv.weight, kernel / torch.linalg.matrix_norm(kernel.flatten(1), 2), kernel, rtol=1e-4, atol=1e-4
+    )
 
 
 def test_glu():

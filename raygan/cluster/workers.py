@@ -29,8 +29,7 @@ from raygan.training.environment import allocator_environment
 from raygan.training.progress import Progress
 from raygan.training.run import Run, Stop
 
-REPORT_SECONDS = 0.5
-_LISTENING_SECONDS = 0.2
+REPORT_SECONDS = 0.5  # On a CPU, every process that wakes holds up all of the step's threads.
 
 
 class WorkersLostError(Exception):
@@ -57,7 +56,7 @@ def fit(
         # In the main thread, Ray Train would take Ctrl-C for itself, and end the workers unsaved.
         fitting, is_over = _in_background(trainer.fit), False
         while not is_over:
-            is_over = bool(wait([fitting], _LISTENING_SECONDS).done)
+            is_over = bool(wait([fitting], REPORT_SECONDS).done)
             for news in ray.get(switchboard.collect.remote(is_leaving())):
                 hear(news)
     ray.kill(switchboard)

@@ -1,6 +1,7 @@
 """Micro-batches as a pure function of a seed and an index."""
 
 import functools
+import math
 import zlib
 from typing import NamedTuple
 
@@ -10,12 +11,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from raygan.data.crops import RandomCrop
+from raygan.data.crops import Decoded, RandomCrop
+from raygan.data.records import Box
 from raygan.data.subsets import Subset
 from raygan.data.vocabulary import PADDING, Vocabulary
 from raygan.settings import DataSettings
 
 _ORDER, _AUGMENTATION = range(2)
+KEPT_BYTES = 256 * 2**20
+_PIXEL_BYTES = 4
 
 
 class Batch(NamedTuple):
@@ -28,6 +32,12 @@ class Batch(NamedTuple):
 
     def to(self, device: torch.device) -> "Batch":
         return Batch._make([*(tensor.to(device, non_blocking=True) for tensor in self[:-1]), self.seed])
+
+
+class _Example(NamedTuple):
+    decoded: Decoded
+    captions: list[str]
+    box: Box | None
 
 
 class MicroBatches(Dataset[Batch]):
@@ -54,6 +64,9 @@ class MicroBatches(Dataset[Batch]):
         self._words = settings.words
         self._zoom = settings.resize_before_crop
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
+        # A small step takes little longer than decoding its photos, so a set that may fit stays decoded.
+        may_fit = len(subset) * image_size**2 * _PIXEL_BYTES <= KEPT_BYTES
+        self._kept, self._room = dict[int, _Example](), KEPT_BYTES * may_fit
 
     def __getitem__(self, index: int) -> Batch:
         random = np.random.default_rng((*self._stream, _AUGMENTATION, index))
@@ -64,15 +77,26 @@ class MicroBatches(Dataset[Batch]):
         tokens = np.full((self._captions_each, self._batch_size, self._words), PADDING)
         boxes = np.empty((self._batch_size, 4), np.float32)
         for slot, member in enumerate(members):
-            row = self._subset.split.read(int(self._subset.rows[member]), ["image", "captions", "box"])
-            crop = RandomCrop(row["image"], self._image_size, self._zoom, random)
-            pixels[slot], boxes[slot] = np.asarray(crop.photo), crop.box(row["box"])
-            order = random.permutation(len(row["captions"]))
-            for view, choice in enumerate(np.resize(order, self._captions_each)):
-                caption = self._encode(row["captions"][choice], random)
+            decoded, captions, box = self._example(member)
+            crop = RandomCrop(decoded, random)
+            pixels[slot], boxes[slot] = np.asarray(crop.photo), crop.box(box)
+            order = random.permutation(len(captions))
+            for view in range(self._captions_each):
+                caption = self._encode(captions[order[view % len(order)]], random)
                 tokens[view, slot, : len(caption)] = caption
         arrays = (pixels, tokens[0], self._subset.classes[members], tokens[-1], boxes)
         return Batch._make([*map(torch.from_numpy, arrays), int(random.integers(2**63))])
+
+    def _example(self, member: int) -> _Example:
+        if member in self._kept:
+            return self._kept[member]
+        row = self._subset.split.read(int(self._subset.rows[member]), ["image", "captions", "box"])
+        decoded = Decoded.of(row["image"], self._image_size, self._zoom)
+        example = _Example(decoded, row["captions"], row["box"])
+        self._room -= math.prod(decoded.photo.size) * _PIXEL_BYTES + sum(map(len, example.captions))
+        if self._room >= 0:
+            self._kept[member] = example
+        return example
 
     def _shuffle(self, epoch: int) -> NDArray[np.int64]:
         return np.random.default_rng((*self._stream, _ORDER, epoch)).permutation(len(self._subset))

@@ -1,6 +1,7 @@
 """The papers' view of a photo: resized, cropped to a square at random, and flipped at random."""
 
 import io
+from typing import NamedTuple, Self
 
 import numpy as np
 from PIL import Image
@@ -11,16 +12,32 @@ WHOLE_IMAGE = (0.0, 0.0, 1.0, 1.0)
 _SMALLEST_BOX = 1 / 64
 
 
-class RandomCrop:
-    def __init__(self, content: bytes, size: int, zoom: float, random: np.random.Generator) -> None:
-        """The short side becomes `zoom` times `size`. Only the pixels that are kept get resampled."""
+class Decoded(NamedTuple):
+    """A stored photo, with no more pixels than crops of one size need."""
+
+    photo: Image.Image
+    stored_size: tuple[int, int]
+    size: int
+    short_side: int
+
+    @classmethod
+    def of(cls, content: bytes, size: int, zoom: float) -> Self:
+        """Before the crop, the short side becomes `zoom` times `size`."""
         photo, short_side = Image.open(io.BytesIO(content)), int(size * zoom)
-        self._stored_size = photo.size
+        stored_size = photo.size
         photo.draft("RGB", (short_side, short_side))  # A JPEG decodes faster at a half or a quarter.
+        return cls(photo.copy(), stored_size, size, short_side)
+
+
+class RandomCrop:
+    def __init__(self, decoded: Decoded, random: np.random.Generator) -> None:
+        """Only the pixels that are kept get resampled."""
+        photo, self._stored_size, size, short_side = decoded
         scale = min(photo.size) / short_side
-        corner = [random.integers(int(side / scale + 1e-6) - size + 1) for side in photo.size]
+        left, top = (int(random.random() * (int(side / scale + 1e-6) - size + 1)) for side in photo.size)
+        edges = zip((left, top, left + size, top + size), photo.size * 2, strict=True)
         # Left, top, right and bottom, as shares of the photo's sides.
-        self._window = np.minimum(np.add(corner * 2, (0, 0, size, size)) * scale / (photo.size * 2), 1)
+        self._window = [min(edge * scale / side, 1) for edge, side in edges]
         self._size, self._flipped = size, random.random() < 0.5
         self.photo = self._cut(photo, Image.Resampling.BILINEAR)
 
@@ -31,13 +48,20 @@ class RandomCrop:
         """What is left of a box in the stored photo's pixels, as shares of the crop's side."""
         if stored is None:
             return WHOLE_IMAGE
-        start, extent = self._window[:2], self._window[2:] - self._window[:2]
-        corners = (np.cumsum([stored[:2], stored[2:]], axis=0) / self._stored_size - start) / extent
-        left, top = corners[0].clip(0, 1 - _SMALLEST_BOX).tolist()
-        width, height = (corners[1].clip(0, 1) - (left, top)).clip(_SMALLEST_BOX).tolist()
+        (left, width), (top, height) = (self._span(axis, stored[axis], stored[axis + 2]) for axis in (0, 1))
         return (1 - left - width if self._flipped else left, top, width, height)
 
+    def _span(self, axis: int, start: float, length: float) -> tuple[float, float]:
+        near, far = self._window[axis::2]
+        first, last = (
+            (edge / self._stored_size[axis] - near) / (far - near) for edge in (start, start + length)
+        )
+        first = min(max(first, 0), 1 - _SMALLEST_BOX)
+        return first, max(min(last, 1) - first, _SMALLEST_BOX)
+
     def _cut(self, image: Image.Image, resampling: Image.Resampling) -> Image.Image:
-        left, top, right, bottom = self._window * (image.size * 2)
+        left, top, right, bottom = (
+            edge * side for edge, side in zip(self._window, image.size * 2, strict=True)
+        )
         crop = image.resize((self._size, self._size), resampling, (left, top, right, bottom))
         return crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if self._flipped else crop

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from raygan.data.bird_drawing import PALETTE, Colours
-from raygan.data.crops import RandomCrop
+from raygan.data.crops import Decoded, RandomCrop
 from raygan.data.sources import drawn
 from raygan.data.subsets import Subset
 from raygan.evaluation.metrics import RIVALS
@@ -60,7 +60,9 @@ class Trials:
     ) -> tuple[Image.Image, tuple[float, float, float, float]]:
         """The photo and its box, as training would show them."""
         row = self._split.read(int(self._rows[trial % self.photos]), ["image", "box"])
-        crop = RandomCrop(row["image"], size, zoom, np.random.default_rng((self.seed, _CROPS, trial)))
+        crop = RandomCrop(
+            Decoded.of(row["image"], size, zoom), np.random.default_rng((self.seed, _CROPS, trial))
+        )
         return crop.photo, crop.box(row["box"])
 
     def colours(self, trial: int) -> Colours:

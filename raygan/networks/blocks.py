@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from raygan.networks.attention import as_map, as_pixels
+from raygan.networks.gated_norm import gated_norm, suits_gated_norm
 from raygan.networks.upsampling import UPSAMPLERS
 from raygan.settings import GeneratorSettings
 
@@ -65,7 +66,12 @@ class Layer(nn.Module):
         self.conv, self.norm, self._style = conv, norm, style
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        return self._style.activate(self.norm(self.conv(*inputs)))
+        return self.finish(self.conv(*inputs))
+
+    def finish(self, features: Tensor) -> Tensor:
+        if self._style.gated and suits_gated_norm(features, self.norm):
+            return gated_norm(features, self.norm)
+        return self._style.activate(self.norm(features))
 
 
 def conv_block(inputs: int, outputs: int, style: Style, *, halving: bool = False) -> Layer:
@@ -113,8 +119,7 @@ class SelfJoiningResidualBlock(ResidualBlock):
         assert isinstance(conv, nn.Conv2d)
         first_half, second_half = conv.weight.chunk(2, dim=1)
         widened = F.conv2d(features, first_half + second_half, conv.bias, padding=1)
-        hidden = self._style.activate(self.first.norm(widened))
-        return self._add(torch.cat([features, features], dim=1), hidden)
+        return self._add(torch.cat([features, features], dim=1), self.first.finish(widened))
 
 
 class SelfAttention(nn.Module):

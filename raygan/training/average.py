@@ -13,10 +13,14 @@ WARM_UP = 0.05
 
 
 class Average:
-    """A copy of the system in which the learning parts are averaged, batch-norm statistics included."""
+    """A copy of the system in which the learning parts are averaged, batch-norm statistics included.
+
+    It shares the frozen parts.
+    """
 
     def __init__(self, system: System, parts: tuple[str, ...], half_life_images: int) -> None:
-        self.system = copy.deepcopy(system).eval().requires_grad_(False)
+        frozen = {id(part): part for name, part in system.named_children() if name not in parts}
+        self.system = copy.deepcopy(system, frozen).eval().requires_grad_(False)
         self.learner = nn.ModuleDict({name: self.system.get_submodule(name) for name in parts})
         self._half_life_images = half_life_images
         self._averaged = _floating_state(self.learner)

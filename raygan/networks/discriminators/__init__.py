@@ -6,7 +6,7 @@ from raygan.networks.discriminators.base import (
     Discriminator,
     Pairs,
     Verdict,
-    advance_spectral_norms,
 )
+from raygan.networks.discriminators.spectral import advance_spectral_norms
 
 __all__ = ["DISCRIMINATORS", "Discriminator", "Pairs", "Verdict", "advance_spectral_norms"]

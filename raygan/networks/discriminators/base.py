@@ -5,11 +5,10 @@ from typing import ClassVar, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils import parametrize
-from torch.nn.utils.parametrizations import spectral_norm
 
 from raygan.losses.adversarial import logistic_cost
 from raygan.networks.blocks import initialise_orthogonally
+from raygan.networks.discriminators.spectral import normalise_spectrally
 from raygan.networks.text_encoder import Text
 from raygan.parts import Registry
 from raygan.settings import Settings
@@ -83,18 +82,7 @@ class Discriminator(nn.Module):
         if self._norm == "spectral":
             for module in list(self.modules()):
                 if isinstance(module, nn.Conv2d):
-                    spectral_norm(module)
-        self.eval()  # Only advance_spectral_norms runs the power iteration.
+                    normalise_spectrally(module)
 
 
 DISCRIMINATORS: Registry[type[Discriminator]] = Registry("discriminator")
-
-
-@torch.no_grad()
-def advance_spectral_norms(network: nn.Module) -> None:
-    """One power iteration. Once a step, not once a pass, so that micro-batches all see the same weights."""
-    for module in network.modules():
-        if isinstance(module, parametrize.ParametrizationList):
-            module.train()
-            module()
-            module.eval()
