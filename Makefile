@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: .venv/installed
 	$(BIN)/raygan demo
@@ -14,6 +14,11 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+gpu: .venv/installed
+	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "Torch sees no GPU.")'
+	for batch in 10 64; do $(BIN)/raygan bench dm-gan --batch-size $$batch --random-backbones --json; done
+	$(BIN)/pytest -m gpu --numprocesses auto --maxprocesses 8
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -41,6 +41,16 @@ def test_a_batch_depends_only_on_the_seed_and_its_index(store, seed, index, earl
     assert used[index].seed != used[index + 1].seed
 
 
+@pytest.mark.parametrize("room", [0, 200_000])
+def test_keeping_photos_decoded_changes_no_batch(store, monkeypatch, room):
+    keeping = series(store)
+    monkeypatch.setattr("raygan.data.batches.KEPT_BYTES", room)
+    reading = series(store)
+    for index in range(store.splits["train"]):
+        torch.testing.assert_close(keeping[index], reading[index], rtol=0, atol=0)
+    assert len(reading._kept) < len(keeping._kept) == store.splits["train"]
+
+
 @given(st.integers(2, 100))
 def test_each_epoch_shows_every_photo_once_and_a_small_set_wraps(store, batch_size):
     photos, batches = store.splits["train"], series(store, batch_size=batch_size)

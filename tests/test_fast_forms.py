@@ -36,6 +36,13 @@ def test_upsampling_conv(height, width, bias):
     assert_same(conv(features), plain, features, *conv.parameters())
 
 
+@given(st.integers(1, 9), st.integers(1, 20))
+def test_upsampling_conv_on_a_resized_map(small, size):
+    conv, features = UpsamplingConv(3, 4, bias=True).double(), random(2, 3, small, small)
+    plain = conv(F.interpolate(features, size, mode="bilinear"))
+    assert_same(conv.on_resized(features, size), plain, features, *conv.parameters())
+
+
 def test_self_joining_residual_block():
     block, features = SelfJoiningResidualBlock(6, Style()).double(), random(2, 3, 5, 5)
     plain = ResidualBlock.forward(block, torch.cat([features, features], dim=1))

@@ -11,8 +11,10 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 
 import raygan
-from raygan.inference.model_folder import read_encoders
+from raygan.files import locate
+from raygan.inference.model_folder import read_encoders, read_model
 from raygan.networks.cues import Noise
+from tests.training import train_here
 
 
 @pytest.fixture
@@ -73,6 +75,16 @@ def test_files_from_python_2_and_data_parallel_give_the_same_model(convert, shar
     convert()
     convert(generator="old.pth", vocabulary="old.pickle", out="old")
     assert raygan.load("old").generate("a red bird") == raygan.load("model").generate("a red bird")
+
+
+def test_an_imported_generator_is_fine_tuned(convert, store, tmp_path):
+    convert()
+    changes = {"pretrained.model": str(tmp_path / "model"), "max_steps": 1, "validation.samples": 0}
+    run = train_here(store, tmp_path / "run", changes | {"synthesis.batch_size": 2}, "dm-gan")
+    before, after = (read_model(folder) for folder in (locate("model"), run.model_folder))
+    assert after[0].vocabulary[: len(before[0].vocabulary)] == before[0].vocabulary != after[0].vocabulary
+    old, new = (system.generator.last_to_image.conv.weight for _, system in (before, after))
+    assert 0 < (new - old).abs().max() < 0.003
 
 
 def test_nothing_in_a_file_gets_to_run(convert, tmp_path):

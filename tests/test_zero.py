@@ -46,10 +46,14 @@ def leave_at(phase, step):
     return lambda progress: progress[:2] == (phase, step)
 
 
-def state_of(folder, phase):
-    # A softmax over words can cancel this bias. Its gradient is then rounding, which Adam scales to a step.
-    state = read_latest(open_run(folder), phase)
-    return {name: tensor for name, tensor in state.items() if not name.endswith("memory.key.bias")}
+def assert_same_state(sharded, plain, phase, **tolerance):
+    states = [read_latest(open_run(folder), phase) for folder in (sharded, plain)]
+    # Where a softmax over words cancels this bias, its gradient is rounding, which Adam scales to a step.
+    for name in (name for name in states[1] if name.endswith("memory.key.bias")):
+        has_gradient = states[1][f"learner_adam/{name.partition('/')[2]}/exp_avg_sq"].sqrt() > 1e-7
+        for state in states:
+            state[name] = state[name][has_gradient]
+    torch.testing.assert_close(*states, **tolerance)
 
 
 @pytest.fixture(scope="module")
@@ -84,10 +88,10 @@ def on_two(store, tmp_path_factory):
 @pytest.mark.parametrize("phase", PHASES)
 def test_each_stage_takes_stage_0s_step_and_resumes_on_any_other(store, on_two, tmp_path, phase, stage):
     sharded, plain = on_two / f"{phase} {stage}", copy_of(open_run(on_two / f"{phase} 0"), tmp_path)
-    torch.testing.assert_close(state_of(sharded, phase), state_of(plain, phase), rtol=1e-4, atol=1e-5)
+    assert_same_state(sharded, plain, phase, rtol=1e-4, atol=1e-5)
     train_here(store, sharded, EXACT | {"runtime.zero_stage": 2 * (stage == 1)}, report=leave_at(phase, 3))
     train_here(store, plain, EXACT, report=leave_at(phase, 3))
-    torch.testing.assert_close(state_of(sharded, phase), state_of(plain, phase), rtol=1e-3, atol=1e-4)
+    assert_same_state(sharded, plain, phase, rtol=1e-3, atol=1e-4)
 
 
 def test_a_step_has_two_all_reduces_and_the_hosts_word(on_two):

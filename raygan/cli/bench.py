@@ -23,6 +23,7 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Time the real training step on one device."""
+    from raygan.precision import best_device
     from raygan.recipes import parse_overrides, resolve
     from raygan.training.environment import allocator_environment
 
@@ -34,7 +35,7 @@ def bench(
         changes[f"{phase}.batch_size"] = batch_size
     settings = resolve(recipe, size, changes)
     # In a new process, because a worker's allocator settings take effect only at start-up.
-    os.environ.update(allocator_environment())
+    os.environ.update(allocator_environment(on_gpu=best_device().type == "cuda"))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         result = pool.submit(_measure, settings, phase, seconds, random_backbones).result()
     if as_json:

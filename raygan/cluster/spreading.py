@@ -49,7 +49,7 @@ def _map_on_ray(
             num_gpus=resources.get("GPU", 0),
             max_restarts=2,
             max_task_retries=2,
-            runtime_env={"env_vars": allocator_environment() | parts_environment()},
+            runtime_env={"env_vars": allocator_environment(on_gpu=device == "gpu") | parts_environment()},
         )
         runners = [runner.remote(work) for _ in range(count)]
         started = (each.run.remote(job) for each, job in zip(itertools.cycle(runners), jobs))

@@ -75,7 +75,9 @@ def ray_storage(folder: UPath) -> dict[str, Any]:
 
 def _run_config(scratch: UPath, use_gpu: bool) -> ray.train.RunConfig:
     environment = (
-        allocator_environment() | parts_environment() | {"DS_ACCELERATOR": "cuda" if use_gpu else "cpu"}
+        allocator_environment(on_gpu=use_gpu)
+        | parts_environment()
+        | {"DS_ACCELERATOR": "cuda" if use_gpu else "cpu"}
     )
     return ray.train.RunConfig(  # type: ignore[call-arg]  # mypy sees Train V1's.
         # The run folder is what resumes. Ray Train would silently resume any name that it has seen.

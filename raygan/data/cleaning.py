@@ -20,6 +20,7 @@ from raygan.errors import RayganError
 
 # The largest input is Inception's 299 px, cropped from 355.
 MAX_SHORT_SIDE = 384
+KEPT_JPEG_SIDE = 512  # Up to this, a shrunken copy takes as many bytes, and has been compressed twice.
 BOX_MARGIN = 1.5
 _JPEGS = ("JPEG", "MPO")
 _READING_THREADS = 32  # For photos at a URL, which are mostly waited for.
@@ -98,7 +99,12 @@ def _stored_form(record: Record) -> Record | Skipped:
         extent = (window[2] - window[0], window[3] - window[1])
         scale = min(1, MAX_SHORT_SIDE / min(extent))
         is_plain = photo.mode == "RGB" and not photo.has_transparency_data
-        is_kept = is_plain and is_upright and extent == size and scale == 1
+        is_kept = (
+            is_plain
+            and is_upright
+            and extent == size
+            and min(size) <= (KEPT_JPEG_SIDE if is_jpeg else MAX_SHORT_SIDE)
+        )
         # A JPEG decodes faster at a half to an eighth of its size. One that is kept need only prove whole.
         wanted = 1 / 8 if is_kept else scale
         photo.draft(None, (math.ceil(photo.width * wanted), math.ceil(photo.height * wanted)))
@@ -111,7 +117,7 @@ def _stored_form(record: Record) -> Record | Skipped:
         )
         stored_size = (round(extent[0] * scale), round(extent[1] * scale))
         shown = shown.resize(
-            stored_size, Image.Resampling.BICUBIC, (left, top, right, bottom), reducing_gap=2
+            stored_size, Image.Resampling.HAMMING, (left, top, right, bottom), reducing_gap=2
         )
         shown.info.clear()
         image = photos.encode(shown, lossless=not is_jpeg and scale == 1)

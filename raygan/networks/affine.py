@@ -1,7 +1,6 @@
 """The affine combination module (ACM), through which a generator sees a photo."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from raygan.networks.blocks import QUIET
@@ -26,12 +25,10 @@ class AffineCombination(nn.Module):
         self.scale_and_shift.weight *= QUIET
 
     def forward(self, features: Tensor, photo: Tensor | None, present: Tensor | None) -> Tensor:
-        half = features.shape[-1] // 2
-        seen = self.no_photo[None, :, None, None].expand(1, -1, half, half)
+        seen = self.no_photo[None, :, None, None]
         if photo is not None and present is not None:
-            if photo.shape[-1] != half:
-                photo = F.interpolate(photo, (half, half), mode="bilinear")
             seen = torch.where(present[:, None, None, None], photo, seen)
-        scale, shift = self.scale_and_shift(self.shared(seen)).chunk(2, dim=1)
+        hidden = self.shared.on_resized(seen, features.shape[-1] // 2)
+        scale, shift = self.scale_and_shift(hidden).chunk(2, dim=1)
         # W is 1 + scale, so that the features pass through before it has learned anything.
         return torch.addcmul(features + shift, features, scale)

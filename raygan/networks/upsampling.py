@@ -26,19 +26,29 @@ class UpsamplingConv(nn.Conv2d):
 
     def forward(self, features: Tensor) -> Tensor:
         if features.shape[-1] < self.SMALLEST_FUSED:
-            return self._tap_by_tap(features)
+            return self._tap_by_tap(features, *(_sources(size, features) for size in features.shape[2:]))
         padded = F.pad(self.weight, (1, 1, 1, 1))
         rows = padded[:, :, :-1] + padded[:, :, 1:]
         kernel = (rows[..., :-1] + rows[..., 1:]).flip(2, 3).transpose(0, 1)
         return F.conv_transpose2d(features, kernel, self.bias, stride=2, padding=1)
 
-    def _tap_by_tap(self, features: Tensor) -> Tensor:
-        """Each tap meets each source pixel once, in one product. Each output pixel then sums its nine."""
+    def on_resized(self, features: Tensor, size: int) -> Tensor:
+        """As if the square map were first resized bilinearly. An enlarged one is never built."""
+        small = features.shape[-1]
+        if small >= size:
+            return self(F.interpolate(features, size, mode="bilinear") if small > size else features)
+        identity = torch.eye(small, device=features.device, dtype=features.dtype)
+        enlarging = F.interpolate(identity[None], size, mode="linear")[0]
+        sources = (enlarging @ _sources(size, features).unflatten(1, (size, 3))).flatten(1)
+        return self._tap_by_tap(features, sources, sources)
+
+    def _tap_by_tap(self, features: Tensor, down: Tensor, across: Tensor) -> Tensor:
+        """Each tap meets each source pixel once, in one product. Each output pixel then sums its shares."""
         batch, _, height, width = features.shape
         taps = F.linear(features.permute(0, 2, 3, 1), self.weight.permute(0, 2, 3, 1).flatten(0, 2))
         taps = taps.view(batch, height, width, -1, 3, 3).permute(0, 1, 4, 2, 5, 3)
-        rows = _sources(width, taps) @ taps.reshape(batch, 3 * height, 3 * width, -1)
-        summed = (_sources(height, taps) @ rows.flatten(2)).view(batch, 2 * height, 2 * width, -1)
+        rows = across @ taps.reshape(batch, 3 * height, 3 * width, -1)
+        summed = (down @ rows.flatten(2)).view(batch, len(down), len(across), -1)
         return (summed if self.bias is None else summed + self.bias).permute(0, 3, 1, 2)
 
 

@@ -68,7 +68,9 @@ def _painter_options(options: Options) -> dict[str, Any]:
     share = (0.5 if gpus else 0) if options.gpus is None else options.gpus
     threads = options.threads or max(1, min(cores, 2 if share else MOST_THREADS))
     most = options.max_replicas or max(gpus if share else cores // threads, 1)
-    environment = allocator_environment() | parts_environment() | {"OMP_NUM_THREADS": str(threads)}
+    environment = (
+        allocator_environment(on_gpu=share > 0) | parts_environment() | {"OMP_NUM_THREADS": str(threads)}
+    )
     # Threads that spin while they wait would take the cores from the other deployment and the ingress.
     environment["GOMP_SPINCOUNT"] = os.environ.get("GOMP_SPINCOUNT", "10000")
     if not share:

@@ -10,6 +10,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from raygan.data.batches import Batch
+from raygan.precision import best_device
 from raygan.settings import Settings
 from raygan.training.average import Average
 from raygan.training.runtime import Runtime
@@ -18,7 +19,7 @@ from raygan.training.starting import initial_system
 from raygan.training.step import Step
 
 CUB_VOCABULARY = 5450
-WARM_UP_STEPS = {"cpu": 1, "cuda": 5}
+WARM_UP_STEPS = {"cpu": 2, "cuda": 5}
 FEWEST_STEPS = 3
 
 
@@ -34,7 +35,7 @@ def random_batch(batch_size: int, image_size: int, words: int, vocabulary_size: 
 
 def bench(settings: Settings, phase: str, seconds: float, random_backbones: bool) -> dict[str, Any]:
     """Take steps for about this long on one device, and report the median step."""
-    device = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
+    device = best_device()
     runtime, schedule = Runtime.choose(device, settings.runtime), settings.schedule(phase)
     system = initial_system(settings, CUB_VOCABULARY)
     if not random_backbones:

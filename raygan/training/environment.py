@@ -2,19 +2,22 @@
 
 import os
 import sys
+from importlib.metadata import distribution
+from pathlib import Path
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
-# A step frees and takes the same large blocks again and again. By default each goes back to the
-# system, and every one of its pages then faults anew.
-_ALLOCATOR = {
-    "MALLOC_ARENA_MAX": "1",
-    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),  # The most that glibc accepts.
-    "MALLOC_TRIM_THRESHOLD_": str(2**30),
-    "THP_MEM_ALLOC_ENABLE": "1",
-}
+# A step frees and takes the same large blocks again and again. glibc gives each back to the system, and all
+# its pages then fault anew. jemalloc keeps them, on huge pages, and loses little to fragments.
+_JEMALLOC_SETTINGS = (
+    "narenas:1,oversize_threshold:0,lg_extent_max_active_fit:20,dirty_decay_ms:600000,thp:always"
+)
 
 
-def allocator_environment() -> dict[str, str]:
-    """These are read at start-up, so the process's parent must set them. The user's own values win."""
-    return {name: os.environ.get(name, value) for name, value in _ALLOCATOR.items()}
+def allocator_environment(*, on_gpu: bool) -> dict[str, str]:
+    """It is read at start-up, so the process's parent must set it. The user's own values win."""
+    library = Path(str(distribution("ray").locate_file("ray/core/libjemalloc.so")))  # On Linux only.
+    if on_gpu or not library.exists() or " " in str(library):  # LD_PRELOAD cannot quote a space.
+        return {}
+    own = {"LD_PRELOAD": str(library), "MALLOC_CONF": _JEMALLOC_SETTINGS}
+    return {name: os.environ.get(name, value) for name, value in own.items()}
