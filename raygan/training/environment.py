@@ -9,8 +9,10 @@ LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 # A step frees and takes the same large blocks again and again. glibc gives each back to the system, and all
 # its pages then fault anew. jemalloc keeps them, on huge pages, and loses little to fragments.
+# With any finite decay, however long, it gives most of them back within a step.
 _JEMALLOC_SETTINGS = (
-    "narenas:1,oversize_threshold:0,lg_extent_max_active_fit:20,dirty_decay_ms:600000,thp:always"
+    "narenas:1,oversize_threshold:0,lg_extent_max_active_fit:20,thp:always,"
+    "dirty_decay_ms:-1,muzzy_decay_ms:-1"
 )
 
 
