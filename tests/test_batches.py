@@ -41,10 +41,9 @@ def test_a_batch_depends_only_on_the_seed_and_its_index(store, seed, index, earl
     assert used[index].seed != used[index + 1].seed
 
 
-@pytest.mark.parametrize("room", [0, 200_000])
-def test_keeping_photos_decoded_changes_no_batch(store, monkeypatch, room):
+def test_keeping_photos_decoded_changes_no_batch(store, monkeypatch):
     keeping = series(store)
-    monkeypatch.setattr("raygan.data.batches.KEPT_BYTES", room)
+    monkeypatch.setattr("raygan.data.batches.KEPT_BYTES", 10_000)
     reading = series(store)
     for index in range(store.splits["train"]):
         torch.testing.assert_close(keeping[index], reading[index], rtol=0, atol=0)

@@ -64,9 +64,8 @@ class MicroBatches(Dataset[Batch]):
         self._words = settings.words
         self._zoom = settings.resize_before_crop
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
-        # A small step takes little longer than decoding its photos, so a set that may fit stays decoded.
-        may_fit = len(subset) * image_size**2 * _PIXEL_BYTES <= KEPT_BYTES
-        self._kept, self._room = dict[int, _Example](), KEPT_BYTES * may_fit
+        # A small step takes little longer than decoding its photos, so each that fits its share is kept.
+        self._kept, self._bytes_each = dict[int, _Example](), KEPT_BYTES / len(subset)
 
     def __getitem__(self, index: int) -> Batch:
         random = np.random.default_rng((*self._stream, _AUGMENTATION, index))
@@ -93,8 +92,7 @@ class MicroBatches(Dataset[Batch]):
         row = self._subset.split.read(int(self._subset.rows[member]), ["image", "captions", "box"])
         decoded = Decoded.of(row["image"], self._image_size, self._zoom)
         example = _Example(decoded, row["captions"], row["box"])
-        self._room -= math.prod(decoded.photo.size) * _PIXEL_BYTES + sum(map(len, example.captions))
-        if self._room >= 0:
+        if math.prod(decoded.photo.size) * _PIXEL_BYTES + sum(map(len, example.captions)) <= self._bytes_each:
             self._kept[member] = example
         return example
 
