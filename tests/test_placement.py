@@ -63,6 +63,11 @@ def test_the_numbers_of_workers_divide_the_micro_batches(cluster, asked, micro_b
     assert Demand.of("gpu", asked and WorkerRange(*asked), micro_batches).counts == expected
 
 
+def test_by_default_each_gpu_gets_a_worker(cluster):
+    cluster([HEAD, {"CPU": 32, "GPU": 4}], is_elastic=False)
+    assert Demand.of(choose_device(), None, None).wait(print) == (4, {"GPU": 1})
+
+
 def test_more_workers_than_there_can_be_gpus_is_refused(cluster):
     for arguments in [([ONE_GPU], [], False), ([HEAD], [ONE_GPU], True)]:
         cluster(*arguments)

@@ -42,31 +42,31 @@ def _pieces(*matrices: Tensor) -> Iterator[tuple[Tensor, ...]]:
 
 
 class _GatedNorm(torch.autograd.Function):
-    """On [pixels, channels]. `mean` and `precision` are the rows' own, and the gradient allows for that."""
+    """On [pixels, channels]. The statistics are the rows' own, and the gradient allows for that."""
 
     @staticmethod
     def forward(
-        context: Any, rows: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, precision: Tensor
+        context: Any, rows: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, inverse_deviation: Tensor
     ) -> Tensor:
-        scale = weight * precision
+        scale = weight * inverse_deviation
         shift = bias - mean * scale
         gated = rows.new_empty(len(rows), rows.shape[1] // 2)
         for piece, result in _pieces(rows, gated):
             torch.ops.aten.glu.out(shift.addcmul(piece, scale), out=result)
-        context.save_for_backward(rows, scale, shift, mean, precision)
+        context.save_for_backward(rows, scale, shift, mean, inverse_deviation)
         return gated
 
     @staticmethod
     def backward(context: Any, of_gated: Tensor) -> tuple[Tensor | None, ...]:
-        rows, scale, shift, mean, precision = context.saved_tensors
+        rows, scale, shift, mean, inverse_deviation = context.saved_tensors
         of_rows, of_bias, along_rows = torch.empty_like(rows), torch.zeros_like(mean), torch.zeros_like(mean)
         for piece, given, result in _pieces(rows, of_gated, of_rows):
             torch.ops.aten.glu_backward.grad_input(given, shift.addcmul(piece, scale), 1, grad_input=result)
             of_bias += result.sum(0)
             along_rows += (piece - mean).mul_(result).sum(0)
         # The share that acts through the batch's variance, and through its mean.
-        slope = -scale * precision.square() * along_rows / len(rows)
+        slope = -scale * inverse_deviation.square() * along_rows / len(rows)
         offset = -scale * of_bias / len(rows) - slope * mean
         for piece, result in _pieces(rows, of_rows):
             torch.addcmul(offset, result, scale, out=result).addcmul_(piece, slope)
-        return of_rows, along_rows * precision, of_bias, None, None
+        return of_rows, along_rows * inverse_deviation, of_bias, None, None
