@@ -10,6 +10,7 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import raygan
 from raygan import RayganError
@@ -59,6 +60,19 @@ def test_a_reply_has_its_seeds_and_the_unknown_words(client, finished_run):
         <= 1
     )
     assert client.images.generate(prompt="a bird").data[0].seed != first
+
+
+def test_an_edit_takes_a_strength_and_openais_transparent_mask(client, finished_run):
+    painted, cut_out = Image.new("L", PHOTO.size), PHOTO.convert("RGBA")
+    painted.paste(255, (0, 0, 40, 30))
+    cut_out.paste((0, 0, 0, 0), (0, 0, 40, 30))
+    expected = raygan.load(finished_run.folder).edit(PHOTO, "a red bird", 1, strength=0.5, mask=painted)
+    for mask in (painted, cut_out):
+        extra = {"seed": 1, "strength": 0.5}
+        reply = client.images.edit(
+            image=saved(PHOTO), mask=saved(mask), prompt="a red bird", extra_body=extra
+        )
+        assert largest_difference(pictures_in(reply)[0], expected) <= 1 < largest_difference(PHOTO, expected)
 
 
 def test_openais_sizes_and_formats(client):
@@ -123,7 +137,10 @@ def test_a_bad_generation_is_refused(http, body, status, cause):
         ({"image": claiming(60_000, 60_000)}, {}, "over the limit"),
         ({"image": claiming(5000, 5000)}, {"n": "4"}, "together would be over"),
         ({"image": claiming(20_000, 10)}, {"output_format": "webp"}, "Choose PNG"),
-        ({"image": saved(PHOTO), "mask": saved(PHOTO)}, {}, "no mask"),
+        ({"image": saved(PHOTO), "mask": saved(noise_picture(9, 9))}, {}, "mask is 9x9"),
+        ({"image": saved(PHOTO), "mask": b"words"}, {}, "mask is not in a known"),
+        ({"image": saved(PHOTO)}, {"mask": "white"}, "mask: send one file"),
+        ({"image": saved(PHOTO)}, {"strength": "nan"}, "strength"),
         ({"image": saved(PHOTO)}, {"size": "1024x1024"}, "auto or 90x50"),
     ],
 )

@@ -86,6 +86,43 @@ def test_the_difference_lands_where_it_was_made():
     ]
 
 
+@given(st.floats(0, 2), st.integers(0, 255))
+def test_strength_and_mask_scale_the_change_and_black_keeps_the_pixels(strength, grey):
+    photo, mask = noise_picture(90, 50), np.zeros((50, 90), np.uint8)
+    mask[:, 31:] = grey
+    canvas = Canvas(photo, 64, strength, mask)
+    edited = np.asarray(canvas.with_edit(canvas.square.astype(int) + 20))
+    assert (edited[:, :31] == np.asarray(photo)[:, :31]).all()
+    expected = (np.asarray(photo) + 20 * strength * (grey / 255)).clip(0, 255)
+    assert np.abs(edited - expected)[:, 31:].max() <= 0.501
+
+
+def test_a_mask_reads_alike_however_it_was_saved(model, tmp_path):
+    photo, mask = noise_picture(90, 50), Image.new("L", (90, 50))
+    mask.paste(255, (0, 0, 40, 30))
+    expected = model.edit(photo, "a bird", mask=mask)
+    assert photo != expected != model.edit(photo, "a bird")
+    (tmp_path / "turned.png").write_bytes(turned_by_exif(mask))
+    sixteen_bit = Image.fromarray(np.asarray(mask, np.uint16) * 257)
+    for form in (*map(mask.convert, ("1", "P", "RGB", "RGBA")), sixteen_bit, tmp_path / "turned.png"):
+        assert model.edit(photo, "a bird", mask=form) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"strength": 2.1}, "from 0 to 2"),
+        ({"strength": float("nan")}, "from 0 to 2"),
+        ({"mask": Image.new("L", (50, 90), 255)}, "mask is 50x90, and the photo 90x50"),
+        ({"mask": Image.new("L", (90, 50), 1)}, "no white"),
+        ({"mask": Image.new("LA", (90, 50), (255, 0))}, "transparency"),
+    ],
+)
+def test_an_unusable_strength_or_mask_is_refused(model, options, message):
+    with pytest.raises(RayganError, match=message):
+        model.edit(noise_picture(90, 50), "a bird", **options)
+
+
 def test_an_edit_is_upright_and_keeps_transparency(model, tmp_path):
     photo = noise_picture(90, 50)
     (tmp_path / "turned.png").write_bytes(turned_by_exif(photo))

@@ -68,17 +68,21 @@ def edit(
     caption: Annotated[str, typer.Argument(help="What the edited photo should show.")],
     out: Annotated[str, typer.Option(help="The file to write: PNG, JPEG or WebP.")],
     seed: Seed = 0,
+    strength: Annotated[float, typer.Option(help="Scales the change, from 0 to 2.")] = 1,
+    mask: Annotated[
+        str | None, typer.Option(help="A picture of the photo's size: white may change, and black stays.")
+    ] = None,
 ) -> None:
     """Change a photo to follow a caption."""
     from raygan.data.photos import encode_as
     from raygan.files import locate, write_atomically
 
     file = _picture_file(out, FORMATS)
-    if file.resolve() == locate(photo).resolve():
-        raise RayganError(f"{out} is the photo itself, which would be lost. Give another name to --out.")
-    write_atomically(
-        file, encode_as(raygan.load(model).edit(photo, caption, seed), FORMATS[file.suffix.lower()])
-    )
+    for name, source in {"photo": photo, "mask": mask}.items():
+        if source and file.resolve() == locate(source).resolve():
+            raise RayganError(f"{out} is the {name} itself, which would be lost. Give another name to --out.")
+    edited = raygan.load(model).edit(photo, caption, seed, strength=strength, mask=mask)
+    write_atomically(file, encode_as(edited, FORMATS[file.suffix.lower()]))
     print(file)
 
 

@@ -4,14 +4,29 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from raygan.data.photos import on_white
+from raygan.data.photos import on_white, upright
+from raygan.errors import RayganError
+
+MAX_STRENGTH = 2
+_WHITE = 255
 
 
 class Canvas:
     """An RGB or RGBA photo, and the square copy of it that a model of this size edits."""
 
-    def __init__(self, photo: Image.Image, size: int) -> None:
-        self._photo = photo
+    def __init__(
+        self, photo: Image.Image, size: int, strength: float = 1, mask: NDArray[np.uint8] | None = None
+    ) -> None:
+        """`strength` scales the change, and so does each pixel of a `mask`, from none at 0 to all at 255."""
+        if not 0 <= strength <= MAX_STRENGTH:
+            raise RayganError(f"The strength is {strength}; it must be from 0 to {MAX_STRENGTH}.")
+        if mask is not None and mask.shape[::-1] != photo.size:
+            raise RayganError(
+                f"The mask is {mask.shape[1]}x{mask.shape[0]}, and the photo {photo.width}x{photo.height}. "
+                "Give a mask of the photo's size."
+            )
+        self._photo, self._mask = photo, mask
+        self._scale = strength if mask is None else strength / _WHITE
         width, height = (max(1, round(side * size / max(photo.size))) for side in photo.size)
         left, top = (size - width) // 2, (size - height) // 2
         self._window = np.s_[top : top + height, left : left + width]
@@ -25,11 +40,29 @@ class Canvas:
         photo, difference = self._photo, (edited.astype(np.float32) - self.square)[self._window]
         pixels = np.array(photo)
         for channel in range(3):
-            change = Image.fromarray(np.ascontiguousarray(difference[..., channel]))
+            change = Image.fromarray(np.multiply(difference[..., channel], self._scale, dtype=np.float32))
             enlarged = np.array(change.resize(photo.size, Image.Resampling.BICUBIC))
+            if self._mask is not None:
+                enlarged *= self._mask
             enlarged += pixels[..., channel]
             pixels[..., channel] = enlarged.round(out=enlarged).clip(0, 255, out=enlarged)
         result = Image.fromarray(pixels)
         if photo.info.get("icc_profile", b"")[16:20] == b"RGB ":  # A grey or CMYK profile no longer applies.
             result.info["icc_profile"] = photo.info["icc_profile"]
         return result
+
+
+def read_mask(picture: Image.Image, *, transparent_changes: bool = False) -> NDArray[np.uint8]:
+    """White may change and black may not. Only the OpenAI API says what transparency means."""
+    picture = upright(picture)
+    if picture.mode == "RGBA" and (alpha := np.asarray(picture.getchannel("A"))).min() < _WHITE:
+        if not transparent_changes:
+            raise RayganError(
+                "The mask has transparency, which could mark either what changes or what stays. "
+                "Save it as white on black: white may change."
+            )
+        return _WHITE - alpha
+    mask = np.asarray(picture.convert("L"))
+    if mask.max() <= _WHITE // 2:
+        raise RayganError("The mask has no white, so little would change. Paint in white what may change.")
+    return mask

@@ -16,7 +16,7 @@ from raygan.data import photos
 from raygan.data.pixels import to_images, to_pixels
 from raygan.errors import RayganError, UnknownWordWarning
 from raygan.files import Location
-from raygan.inference.editing import Canvas
+from raygan.inference.editing import Canvas, read_mask
 from raygan.inference.folding import fold_norms
 from raygan.inference.model_folder import Card, find_model, read_model
 from raygan.inference.orders import Order, OrderTaker
@@ -78,12 +78,23 @@ class Model:
         self._warn_of_unknown_words(captions)
         return (first._replace(seed=seed + copy) for first in firsts for copy in range(count))
 
-    def edit(self, photo: Image.Image | Location, caption: str, seed: int = 0) -> Image.Image:
-        """The photo, changed to follow the caption: upright, at its own size, with its transparency."""
+    def edit(
+        self,
+        photo: Image.Image | Location,
+        caption: str,
+        seed: int = 0,
+        *,
+        strength: float = 1,
+        mask: Image.Image | Location | None = None,
+    ) -> Image.Image:
+        """The photo, changed to follow the caption: upright, at its own size, with its transparency.
+
+        `strength`, from 0 to 2, scales the change. Where a `mask` is black, the photo stays as it is.
+        """
         order = self.orders.edit(caption, seed)
         self._warn_of_unknown_words([caption])
-        opened = photo if isinstance(photo, Image.Image) else photos.read_photo(photo)
-        canvas = Canvas(photos.upright(opened), self.image_size)
+        allowed = None if mask is None else read_mask(_opened(mask))
+        canvas = Canvas(photos.upright(_opened(photo)), self.image_size, strength, allowed)
         return canvas.with_edit(next(self.draw([order._replace(photo=canvas.square)])))
 
     @torch.no_grad()
@@ -161,3 +172,7 @@ class Model:
             warnings.warn(
                 f"Unknown words left out of {where}: {', '.join(words)}", UnknownWordWarning, stacklevel=3
             )
+
+
+def _opened(picture: Image.Image | Location) -> Image.Image:
+    return picture if isinstance(picture, Image.Image) else photos.read_photo(picture)

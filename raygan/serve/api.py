@@ -16,6 +16,7 @@ from starlette.datastructures import FormData, UploadFile
 
 from raygan.data import photos
 from raygan.errors import RayganError
+from raygan.inference.editing import MAX_STRENGTH
 from raygan.inference.orders import MAX_CAPTION_CHARACTERS, Order, OrderTaker
 from raygan.serve.refusals import Refusal, answer_errors, check_key, limited
 from raygan.settings import MAX_SEED
@@ -37,6 +38,13 @@ class Service(NamedTuple):
     paint: Callable[..., Awaitable[Any]]
 
 
+class Unusable(NamedTuple):
+    """What is wrong with an upload. It is returned, since Ray would log an error as a crash."""
+
+    field: str
+    message: str
+
+
 class Fields(BaseModel):
     """The API's other fields, such as `model` and `quality`, choose nothing here and are ignored."""
 
@@ -45,6 +53,7 @@ class Fields(BaseModel):
     seed: Annotated[int, Field(ge=0, le=MAX_SEED)] | None = None
     size: str | None = None
     box: tuple[float, float, float, float] | None = None
+    strength: Annotated[float, Field(ge=0, le=MAX_STRENGTH)] = 1
     response_format: Literal["b64_json"] | None = None
     output_format: Literal["png", "jpeg", "webp"] | None = None
     stream: Literal[False, "false"] | None = None
@@ -109,27 +118,35 @@ def build_api(generator: Service, editor: Service, key_digest: bytes | None) -> 
         check_key(request.headers, key_digest)
         editor.orders.require_editor()
         async with limited(request, MAX_UPLOAD_BYTES).form(max_files=4, max_fields=32) as form:
-            upload = _only_upload(form)
+            upload, mask_upload = _only_upload(form), _mask_upload(form)
             fields = Fields.model_validate(
                 {name: value for name, value in form.items() if value != ""} | {"prompt": form.get("prompt")}
             )
             orders, content = fields.orders(editor.orders.edit), await upload.read()
+            mask = await mask_upload.read() if mask_upload else None
         size = fields.chosen_size([await asyncio.to_thread(_checked_size, content, fields)])
-        pictures = await editor.paint(orders, content, fields.image_format)
-        if isinstance(pictures, RayganError):
-            raise Refusal(400, str(pictures), "image")
+        pictures = await editor.paint(orders, content, mask, fields.strength, fields.image_format)
+        if isinstance(pictures, Unusable):
+            raise Refusal(400, pictures.message, pictures.field)
         return await _reply(editor, fields, orders, pictures, size)
 
     return api
 
 
 def _only_upload(form: FormData) -> UploadFile:
-    if "mask" in form:
-        raise Refusal(400, "mask: this server's models edit the whole photo, and take no mask.", "mask")
     match [*form.getlist("image"), *form.getlist("image[]")]:
         case [UploadFile() as upload]:
             return upload
     raise Refusal(400, "image: send exactly one file, as multipart/form-data.", "image")
+
+
+def _mask_upload(form: FormData) -> UploadFile | None:
+    match form.getlist("mask"):
+        case []:
+            return None
+        case [UploadFile() as upload]:
+            return upload
+    raise Refusal(400, "mask: send one file, or none.", "mask")
 
 
 def _checked_size(content: bytes, fields: Fields) -> tuple[int, int]:

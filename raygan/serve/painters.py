@@ -10,9 +10,10 @@ from ray import serve
 
 from raygan.data import photos
 from raygan.errors import RayganError
-from raygan.inference.editing import Canvas
+from raygan.inference.editing import Canvas, read_mask
 from raygan.inference.model import Model
 from raygan.inference.orders import Order
+from raygan.serve.api import Unusable
 from raygan.serve.loopback import confine_replica
 
 MOST_REQUESTS_IN_A_BATCH = 8
@@ -73,19 +74,28 @@ class Editor(Painter):
         super().__init__(folder, with_photo=True)
 
     async def __call__(
-        self, orders: list[Order], content: bytes, image_format: str
-    ) -> list[bytes] | RayganError:
-        """A damaged photo is returned as an error, since Ray would log one that is raised as a crash."""
-
-        def decode() -> Canvas:
-            return Canvas(photos.upright(photos.open_photo(content)), self._model.image_size)
-
-        def encode(drawn: Drawn) -> list[bytes]:
+        self, orders: list[Order], content: bytes, mask: bytes | None, strength: float, image_format: str
+    ) -> list[bytes] | Unusable:
+        def encode(canvas: Canvas, drawn: Drawn) -> list[bytes]:
             return [photos.encode_as(canvas.with_edit(pixels), image_format) for pixels in drawn]
 
-        try:
-            canvas = await asyncio.wrap_future(self._photo_work.submit(decode))
-        except RayganError as error:
-            return RayganError(f"The photo is {error}.")
+        canvas = await asyncio.wrap_future(self._photo_work.submit(self._decode, content, mask, strength))
+        if isinstance(canvas, Unusable):
+            return canvas
         drawn = await self._draw([order._replace(photo=canvas.square) for order in orders])
-        return await asyncio.wrap_future(self._photo_work.submit(encode, drawn))
+        return await asyncio.wrap_future(self._photo_work.submit(encode, canvas, drawn))
+
+    def _decode(self, content: bytes, mask: bytes | None, strength: float) -> Canvas | Unusable:
+        try:
+            photo = photos.upright(photos.open_photo(content))
+        except RayganError as error:
+            return Unusable("image", f"The photo is {error}.")
+        try:
+            painted = None if mask is None else photos.open_photo(mask)
+        except RayganError as error:
+            return Unusable("mask", f"The mask is {error}.")
+        try:
+            allowed = None if painted is None else read_mask(painted, transparent_changes=True)
+            return Canvas(photo, self._model.image_size, strength, allowed)
+        except RayganError as error:
+            return Unusable("mask", str(error))
