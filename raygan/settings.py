@@ -54,7 +54,7 @@ class GeneratorSettings(Section):
     conditioning: Literal["augmented", "projected"] = "augmented"
     width: PositiveInt
     first_width: Annotated[int, Field(ge=8)]
-    first_size: Literal[16, 32, 64, 128]
+    first_size: Literal[16, 32, 64, 128, 256]
     stages: Annotated[int, Field(ge=1, le=4)] = 1
     residual_blocks: PositiveInt
     reader: str = "memory"
@@ -100,11 +100,15 @@ class DiscriminatorSettings(Section):
     realism_head: bool
     sentence_width: PositiveInt | None = None
     joining_kernel: Literal[1, 3] = 3
+    shrink: Literal[1, 2] = 1
+    pyramid_width: PositiveInt = 64
+    shift: Annotated[float, Field(ge=0, le=0.5)] = 0
 
 
 class PretrainedSettings(Section):
     inception: str = "timm/inception_v3.tv_in1k"  # A Hugging Face repository or a safetensors file.
     vgg: str = "timm/vgg16.tv_in1k"
+    resnet: str = "timm/resnet18.tv_in1k"
     encoders: str | None = None  # A folder that holds a pair, to use in place of the matching phase.
     model: str | None = None  # A model or a run to fine-tune.
 
@@ -133,6 +137,8 @@ class LossSettings(PairLosses):
     copy_penalty: NonNegativeFloat = 0
     reconstruction: NonNegativeFloat = 0
     total_variation: NonNegativeFloat = 0
+    pyramid: NonNegativeFloat = 0
+    stillness: NonNegativeFloat = 0
     word_level: NonNegativeFloat = 0
     blended_captions: NonNegativeFloat = 0
     feature_interpolation: bool = False

@@ -32,6 +32,8 @@ EVERY_PART = [
     ("dm-manigan", "correction"),
     ("ma-gan-cl", "matching"),
     ("stackgan", "correction"),
+    ("swift", "synthesis"),
+    ("swift", "correction"),
     *(
         (recipe, "synthesis")
         for recipe in ("ecagan", "manigan", "ma-gan-cl", "stackgan-pp", "gan-cls-capsule")
@@ -73,15 +75,21 @@ def test_paper_size_runs_on_the_meta_device(recipe, phase):
     objective, batch = paper_size_on_meta(recipe, phase)
     both_backward_passes(objective, batch)
     assert all(weight.grad is not None for weight in objective.learner.parameters() if weight.requires_grad)
-    for backbone in filter(None, (objective.system.image_encoder.backbone, objective.system.vgg)):
+    system = objective.system
+    for backbone in filter(None, (system.image_encoder.backbone, system.vgg, system.pyramid)):
         assert all(weight.grad is None for weight in backbone.parameters())
 
 
-def test_a_paper_size_dm_gan_step_is_within_its_arithmetic():
-    objective, batch = paper_size_on_meta("dm-gan", "synthesis")
+def flops_for_an_image(recipe):
+    objective, batch = paper_size_on_meta(recipe, "synthesis")
     with FlopCounterMode(display=False) as counter:
         both_backward_passes(objective, batch)
-    assert 150e9 < counter.get_total_flops() / len(batch.tokens) <= 180e9
+    return counter.get_total_flops() / len(batch.tokens)
+
+
+def test_paper_size_steps_are_within_their_arithmetic():
+    assert 150e9 < flops_for_an_image("dm-gan") <= 180e9
+    assert flops_for_an_image("swift") <= flops_for_an_image("dm-gan") / 3
 
 
 @pytest.mark.parametrize(("recipe", "phase"), EVERY_PART)

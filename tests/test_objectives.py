@@ -37,6 +37,9 @@ def reached(term, networks):
             "synthesis",
             {"model.generator.upsampling": "content-aware", "model.generator.self_attention": True},
         ),
+        ("ma-gan-cl", "synthesis", {"loss.pyramid": 1, "loss.stillness": 1, "discriminator.shift": 0.1}),
+        ("gan-int-cls", "synthesis", {"loss.pyramid": 1, "discriminator.shift": 0.1}),
+        ("dm-gan", "correction", {"model.corrector": "masked"}),
         ("gawwn", "synthesis", {"discriminator.realism_head": True, "discriminator.norm": "spectral"}),
         ("dm-gan", "correction", {"model.corrector": "stage-two", "model.generator.activation": "relu"}),
         (
@@ -54,7 +57,7 @@ def test_every_term_reaches_a_weight_and_every_weight_is_reached(recipe, phase, 
         (objective.learner, objective.learner_terms),
         (objective.discriminators, objective.discriminator_terms),
     ]
-    for networks, terms in sides[: 1 if phase == "matching" else 2]:
+    for networks, terms in sides[: 2 if objective.discriminators else 1]:
         weights = {name: reached(term, networks) for name, term in terms(inputs, outputs).items()}
         assert all(weights.values()), weights
         assert set.union(*weights.values()) == set(trainable(networks))
@@ -71,6 +74,7 @@ def test_every_term_reaches_a_weight_and_every_weight_is_reached(recipe, phase, 
         ("gan-cls-capsule", ""),
         ("gan-int-cls", "blended_captions"),
         ("filmed-gan", "kl total_variation"),
+        ("swift", "damsm adversarial_pyramid stillness"),
         ("text-edit", "kl ranking reconstruction"),
     ],
 )

@@ -1,9 +1,13 @@
 """Small runs, trained in the test's own process."""
 
+import functools
 import json
+import os
 import shutil
+from pathlib import Path
 
 import torch
+from safetensors.torch import save_file
 
 from raygan.files import locate
 from raygan.recipes import names, resolve
@@ -26,6 +30,7 @@ SMALL = {
     "model.corrector_width": 8,
     "model.generator.first_width": 32,
     "discriminator.width": 4,
+    "discriminator.pyramid_width": 4,
     "logging.every_steps": 1,
     "logging.checkpoint_seconds": 0,
     **{f"{phase}.batch_size": 4 for phase in PHASES},
@@ -51,6 +56,16 @@ def small_batch(seed=0, size=64):
     return random_batch(4, size, 18, VOCABULARY_SIZE, seed)
 
 
+@functools.cache
+def random_resnet_file():
+    """So that no test downloads the real one."""
+    import timm
+
+    file = Path(os.environ["RAYGAN_CACHE"]) / "resnet.safetensors"
+    save_file(timm.create_model("resnet18").state_dict(), file)
+    return str(file)
+
+
 def train_here(
     store,
     out,
@@ -62,6 +77,8 @@ def train_here(
     warn=lambda _: None,
 ):
     work_alone(device)
+    if recipe == "swift":
+        changes = {"pretrained.resnet": random_resnet_file()} | (changes or {})
     request = Request(recipe, str(store.path), str(out), "tiny", overrides=SMALL | (changes or {}))
     with planned_run(request, default_size=None) as planned:
         run = with_micro_batches(planned, 1)

@@ -19,7 +19,7 @@ from raygan.cluster.reach import Reach
 from raygan.data.records import Item
 from raygan.data.store import Store
 from raygan.files import locate
-from raygan.networks.backbones import Inception, VggDetails
+from raygan.networks.backbones import Inception, ResNetPyramid, VggDetails
 from raygan.networks.pretrained import is_weights_file, load_pretrained
 from raygan.networks.system import needs_vgg
 from raygan.settings import Settings, Size
@@ -68,10 +68,12 @@ def fetch_backbones(settings: Settings) -> None:
         load_pretrained(Inception(), settings.pretrained)
     if needs_vgg(settings.model, settings.loss.perceptual > 0):
         load_pretrained(VggDetails(), settings.pretrained)
+    if settings.loss.pyramid:
+        load_pretrained(ResNetPyramid(), settings.pretrained)
 
 
 def reach_of(run: Run) -> Reach:
     pretrained = run.settings.pretrained
-    files = [source for source in (pretrained.inception, pretrained.vgg) if is_weights_file(source)]
+    files = filter(is_weights_file, (pretrained.inception, pretrained.vgg, pretrained.resnet))
     inputs = (run.record.data.store, run.settings.validation.judge, *files)
     return Reach(run.folder, [locate(place) for place in inputs if place])

@@ -2,6 +2,8 @@
 
 from torch import Tensor
 
+ROOT_OFFSET = 0.01  # The root is infinitely steep at 0.
+
 
 def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
     """To N(0, I), averaged over all elements."""
@@ -16,6 +18,11 @@ def squared_distance(features: Tensor, targets: Tensor, pull: Tensor) -> Tensor:
 def absolute_distance(images: Tensor, targets: Tensor, pull: Tensor) -> Tensor:
     """The mean absolute error, with each sample weighed by its `pull`."""
     return ((images.float() - targets).abs().mean((1, 2, 3)) * pull).mean()
+
+
+def changed_area(first: Tensor, second: Tensor) -> Tensor:
+    """The mean root of the pixels' differences: a few large changes cost less than many small ones."""
+    return ((first.float() - second).abs().mean(1) + ROOT_OFFSET).sqrt().mean() - ROOT_OFFSET**0.5
 
 
 def total_variation(images: Tensor) -> Tensor:

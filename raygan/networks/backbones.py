@@ -1,4 +1,4 @@
-"""The networks that read images: frozen Inception-v3 and VGG-16, or a small one in place of both."""
+"""The networks that read images: frozen Inception-v3, VGG-16 and ResNet-18, and a small one that learns."""
 
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -18,6 +18,7 @@ class Inception(nn.Module):
     Its batch norms are folded into the convs, which is faster and leaves no training mode to get wrong.
     """
 
+    setting = "inception"
     region_channels = 768
     vector_channels = 2048
     _NORM_EPSILON = 1e-3
@@ -44,14 +45,7 @@ class Inception(nn.Module):
         for name, conv in self.named_modules():
             if isinstance(conv, nn.Conv2d):
                 block = name.partition(".")[2].removesuffix(".conv")
-                mean, variance, scale, shift = (
-                    weights[f"{block}.bn.{key}"] for key in ("running_mean", "running_var", "weight", "bias")
-                )
-                kernel = weights[f"{block}.conv.weight"]
-                weight, bias = fuse_conv_bn_weights(
-                    kernel, None, mean, variance, self._NORM_EPSILON, scale, shift
-                )
-                conv.load_state_dict({"weight": weight, "bias": bias})
+                _load_folded(conv, weights, f"{block}.conv", f"{block}.bn", self._NORM_EPSILON)
 
     def regions(self, images: Tensor) -> Tensor:
         return self.lower(F.interpolate(images, (299, 299), mode="bilinear", align_corners=True))
@@ -60,12 +54,26 @@ class Inception(nn.Module):
         return self.upper(regions).mean((2, 3))
 
 
-class VggDetails(nn.Module):
-    """ImageNet VGG-16 up to relu2_2, at half the image's size."""
+class _Normalising(nn.Module):
+    """For weights that expect ImageNet's normalisation."""
 
-    channels = 128
     mean: Tensor
     deviation: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN)[:, None, None])
+        self.register_buffer("deviation", torch.tensor(IMAGENET_DEVIATION)[:, None, None])
+
+    def normalised(self, images: Tensor) -> Tensor:
+        return ((images + 1) / 2 - self.mean) / self.deviation
+
+
+class VggDetails(_Normalising):
+    """ImageNet VGG-16 up to relu2_2, at half the image's size."""
+
+    setting = "vgg"
+    channels = 128
 
     def __init__(self) -> None:
         super().__init__()
@@ -76,32 +84,89 @@ class VggDetails(nn.Module):
             *_conv_relu(64, 128),
             *_conv_relu(128, 128),
         )
-        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN)[:, None, None])
-        self.register_buffer("deviation", torch.tensor(IMAGENET_DEVIATION)[:, None, None])
         self.requires_grad_(False)
 
     def load_pretrained(self, weights: Weights) -> None:
         self.features.load_state_dict({key: weights[f"features.{key}"] for key in self.features.state_dict()})
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.features(((images + 1) / 2 - self.mean) / self.deviation)
+        return self.features(self.normalised(images))
+
+
+class ResNetPyramid(_Normalising):
+    """The outputs of ImageNet ResNet-18's stages, with its batch norms folded in."""
+
+    setting = "resnet"
+    SMALLEST_MAP = 4
+    _NORM_EPSILON = 1e-5
+
+    def __init__(self) -> None:
+        super().__init__()
+        from timm.models.resnet import resnet18
+
+        self.network = resnet18(num_classes=0)
+        for name, conv in self._convs():
+            conv.bias = nn.Parameter(torch.zeros(conv.out_channels))
+            self.network.set_submodule(self._norm_after(name), nn.Identity())
+        self.requires_grad_(False)
+
+    @classmethod
+    def shapes(cls, size: int) -> list[tuple[int, int]]:
+        """The channels and the side of each map that an image of this size gives."""
+        shapes = ((64 << stage, size // 4 >> stage) for stage in range(4))
+        return [(channels, side) for channels, side in shapes if side >= cls.SMALLEST_MAP]
+
+    def load_pretrained(self, weights: Weights) -> None:
+        for name, conv in self._convs():
+            _load_folded(conv, weights, name, self._norm_after(name), self._NORM_EPSILON)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        network = self.network
+        # Pooling first is the same function, and leaves the activation a quarter of the values.
+        maps = [network.maxpool(network.conv1(self.normalised(images))).relu()]
+        for stage in range(len(self.shapes(images.shape[-1]))):
+            maps.append(getattr(network, f"layer{stage + 1}")(maps[-1]))
+        return maps[1:]
+
+    def _convs(self) -> list[tuple[str, nn.Conv2d]]:
+        return [(name, conv) for name, conv in self.network.named_modules() if isinstance(conv, nn.Conv2d)]
+
+    @staticmethod
+    def _norm_after(conv: str) -> str:
+        return conv.replace("conv", "bn").replace("downsample.0", "downsample.1")
+
+
+Pretrained = Inception | VggDetails | ResNetPyramid
 
 
 class SmallBackbone(nn.Module):
     """Trained in the matching phase. Its regions stand in for Inception's, its first layer for VGG."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, image_size: int) -> None:
         super().__init__()
+        self._image_size = image_size
         self.detail_channels, self.region_channels, self.vector_channels = width, 4 * width, 8 * width
         self.details = _halving(3, width)
         self.lower = nn.Sequential(_halving(width, 2 * width), _halving(2 * width, 4 * width))
         self.upper = _halving(4 * width, 8 * width)
 
     def regions(self, images: Tensor) -> Tensor:
+        if images.shape[-1] > self._image_size:
+            images = F.adaptive_avg_pool2d(images, self._image_size)
         return self.lower(self.details(images))
 
     def vector(self, regions: Tensor) -> Tensor:
         return self.upper(regions).mean((2, 3))
+
+
+def _load_folded(conv: nn.Conv2d, weights: Weights, name: str, norm: str, epsilon: float) -> None:
+    mean, variance, scale, shift = (
+        weights[f"{norm}.{key}"] for key in ("running_mean", "running_var", "weight", "bias")
+    )
+    weight, bias = fuse_conv_bn_weights(
+        weights[f"{name}.weight"], None, mean, variance, epsilon, scale, shift
+    )
+    conv.load_state_dict({"weight": weight, "bias": bias})
 
 
 def _conv_relu(inputs: int, outputs: int) -> tuple[nn.Module, nn.Module]:

@@ -1,4 +1,4 @@
-"""The networks that redraw a frozen generator's picture, in a phase of their own."""
+"""The networks that learn from a frozen generator, in a phase of their own."""
 
 from typing import ClassVar
 
@@ -10,7 +10,9 @@ from raygan.networks.affine import AffineCombination
 from raygan.networks.blocks import QUIET, ResidualBlock, Style, ToImage, initialise_orthogonally
 from raygan.networks.conditioning import Conditioning, Gaussian
 from raygan.networks.cues import Cues, PhotoPart
+from raygan.networks.masked_editor import SMALLEST_PHOTO, MaskedEdit, MaskedEditor
 from raygan.networks.readers import WordAndChannelReader
+from raygan.networks.text_encoder import Text
 from raygan.networks.translator import Translator
 from raygan.parts import Registry
 from raygan.settings import ModelSettings
@@ -23,6 +25,9 @@ class Corrector(nn.Module):
     """
 
     reads: ClassVar[frozenset[PhotoPart]] = frozenset()
+    needs_features: ClassVar[bool] = False
+    # If so, it is called with a photo and a `Text` instead, and gives a `MaskedEdit`.
+    edits_alone: ClassVar[bool] = False
 
     def __init__(self, settings: ModelSettings, detail_channels: int) -> None:
         super().__init__()
@@ -43,6 +48,7 @@ class DetailCorrector(Corrector):
     """Section 2.6 of DM-ManiGAN: redraws the image from its features, the words and the photo's detail."""
 
     reads = frozenset({"details"})
+    needs_features = True
 
     def __init__(self, settings: ModelSettings, detail_channels: int) -> None:
         super().__init__(settings, detail_channels)
@@ -102,3 +108,25 @@ class StageTwo(Corrector):
     def forward(self, features: Tensor, image: Tensor, cues: Cues) -> tuple[Tensor, Gaussian | None]:
         condition, gaussian = self.conditioning(cues)
         return self.to_image(self.translator(image, condition)), gaussian
+
+
+@CORRECTORS.register("masked")
+class Masked(Corrector):
+    """swift's editor."""
+
+    reads = frozenset({"pixels"})
+    edits_alone = True
+
+    def __init__(self, settings: ModelSettings, detail_channels: int) -> None:
+        super().__init__(settings, detail_channels)
+        self.editor = MaskedEditor(settings)
+
+    @classmethod
+    def check(cls, settings: ModelSettings) -> None:
+        if settings.image_size < SMALLEST_PHOTO:
+            raise RayganError(f"masked needs pictures of at least {SMALLEST_PHOTO} px.")
+        if settings.corrector_scale != 1:
+            raise RayganError("masked keeps the photo's size, so model.corrector_scale must be 1.")
+
+    def forward(self, photos: Tensor, text: Text) -> MaskedEdit:
+        return self.editor(photos, text)

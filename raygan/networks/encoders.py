@@ -22,7 +22,8 @@ class Encoders(nn.Module):
             settings.sentence_scale,
         )
         if not text_only:
-            backbone = SmallBackbone(settings.small_width) if settings.backbones == "small" else Inception()
+            is_small = settings.backbones == "small"
+            backbone = SmallBackbone(settings.small_width, settings.image_size) if is_small else Inception()
             self.image_encoder = ImageEncoder(backbone, settings.features)
 
 

@@ -6,13 +6,13 @@ from torch import Tensor
 
 from raygan.errors import RayganError
 from raygan.files import local_copy, locate
-from raygan.networks.backbones import Inception, VggDetails
+from raygan.networks.backbones import Pretrained
 from raygan.settings import PretrainedSettings
 
 
-def load_pretrained(backbone: Inception | VggDetails, sources: PretrainedSettings) -> None:
+def load_pretrained(backbone: Pretrained, sources: PretrainedSettings) -> None:
     """Fill a backbone from a safetensors file or a Hugging Face repository, or say how to supply it."""
-    setting = "inception" if isinstance(backbone, Inception) else "vgg"
+    setting = backbone.setting
     source = getattr(sources, setting)
     try:
         backbone.load_pretrained(_read(source))

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from torch import Tensor
 
-from raygan.networks.backbones import Inception, SmallBackbone, VggDetails
+from raygan.networks.backbones import Pretrained, ResNetPyramid, SmallBackbone, VggDetails
 from raygan.networks.correctors import CORRECTORS
 from raygan.networks.cues import Cues, Photo, PhotoPart
 from raygan.networks.encoders import Encoders
@@ -32,9 +32,13 @@ class System(Encoders):
         vocabulary_size: int,
         *,
         with_details: bool = False,
+        with_pyramid: bool = False,
         text_only: bool = False,
     ) -> None:
-        """`with_details` asks for detail features even if there is no corrector to read them."""
+        """`with_details` asks for detail features even if there is no corrector to read them.
+
+        `with_pyramid` asks for the features that `loss.pyramid` judges. No model keeps their network.
+        """
         # In the order of the phases, so that a later part's settings never change an earlier one's start.
         super().__init__(settings.encoders, vocabulary_size, text_only=text_only)
         self.settings, self.reads = settings, photo_parts(settings)
@@ -46,11 +50,12 @@ class System(Encoders):
         )
         self.has_trained_corrector = False
         self.vgg = VggDetails() if needs_vgg(settings, with_details) else None
+        self.pyramid = ResNetPyramid() if with_pyramid else None
 
     def load_backbones(self, sources: PretrainedSettings) -> None:
         # Encoders that are brought in come with their own Inception.
-        for backbone in (None if sources.encoders else self.image_encoder.backbone, self.vgg):
-            if isinstance(backbone, Inception | VggDetails):
+        for backbone in (None if sources.encoders else self.image_encoder.backbone, self.vgg, self.pyramid):
+            if isinstance(backbone, Pretrained):
                 load_pretrained(backbone, sources)
 
     def without_corrector(self) -> None:
@@ -75,6 +80,11 @@ class System(Encoders):
 
     def forward(self, cues: Cues) -> Tensor:
         """The finished images."""
+        corrector = self.corrector
+        if corrector is not None and corrector.edits_alone:
+            if cues.photo.pixels is not None:
+                return corrector(cues.photo.pixels, cues.text).images
+            corrector = None
         features = self.generator(cues).features[-1]
         image = self.generator.last_to_image(features)
-        return image if self.corrector is None else self.corrector(features, image, cues)[0]
+        return image if corrector is None else corrector(features, image, cues)[0]

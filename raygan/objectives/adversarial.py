@@ -6,6 +6,7 @@ from typing import cast
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map
 
 from raygan.data.batches import Batch
 from raygan.data.pixels import to_images
@@ -13,12 +14,16 @@ from raygan.losses.adversarial import discriminator_loss, logistic_cost, other_c
 from raygan.losses.distances import absolute_distance
 from raygan.networks.cues import Cues, Photo, PhotoPart
 from raygan.networks.discriminators import DISCRIMINATORS, Discriminator, Pairs
+from raygan.networks.discriminators.pyramid import PyramidDiscriminator
 from raygan.networks.system import System
 from raygan.networks.text_encoder import Text, joined
 from raygan.objectives.base import Objective, Terms, summed
 from raygan.objectives.picture_terms import picture_terms
-from raygan.objectives.task import Drawing, Task
+from raygan.objectives.showing import moved, standardised
+from raygan.objectives.task import Drawing, Shown, Sight, Task
 from raygan.settings import AdversarialSchedule, Settings
+
+PYRAMID = "pyramid"
 
 
 class Adversarial(Objective[Task, Drawing]):
@@ -43,6 +48,8 @@ class Adversarial(Objective[Task, Drawing]):
         self.discriminators = nn.ModuleDict(
             {str(size): kind(settings, size, schedule.batch_size) for size in sizes}
         )
+        if settings.loss.pyramid:
+            self.discriminators[PYRAMID] = PyramidDiscriminator(settings, sizes[-1], schedule.batch_size)
 
     @abstractmethod
     def draw(self, task: Task, cues: Cues) -> tuple[list[Tensor], Terms]:
@@ -73,6 +80,7 @@ class Adversarial(Objective[Task, Drawing]):
             wrong_text=texts[0].select(other),
             has_wrong=has_other,
             interpolation=torch.rand(len(images), 1, device=device),
+            shifts=self.settings.discriminator.shift * (2 * torch.rand(len(images), 2, device=device) - 1),
         )
 
     def forward(self, inputs: Task) -> Drawing:
@@ -90,10 +98,22 @@ class Adversarial(Objective[Task, Drawing]):
         if weights.reconstruction and self.sees_photos:
             distance = absolute_distance(self.draw(inputs, cues)[0][-1], photos, inputs.has_photo)
             terms["reconstruction"] = weights.reconstruction * distance
-        blends = (
-            self.draw(inputs, cues._replace(text=_blended(inputs)))[0] if weights.blended_captions else []
-        )
-        return Drawing(fakes, photo, terms, blends)
+        kinds = [inputs.reals, fakes]
+        if weights.blended_captions:
+            kinds.append(self.draw(inputs, cues._replace(text=_blended(inputs)))[0])
+        return Drawing(fakes, photo, terms, self._shown(kinds, inputs.shifts))
+
+    def _shown(self, kinds: list[list[Tensor]], shifts: Tensor) -> list[Shown]:
+        """Each kind has a batch of each size, and the first is real. Both sides share the frozen features."""
+        if self.settings.discriminator.shift:
+            kinds = [
+                [moved(images, shifts.repeat(len(images) // len(shifts), 1)) for images in kind]
+                for kind in kinds
+            ]
+        shown = [Shown(*batches) for batches in zip(*kinds, strict=True)]
+        if self.system.pyramid is not None:
+            shown.append(Shown(*standardised(*(self.system.pyramid(kind[-1]) for kind in kinds))))
+        return shown
 
     def discriminator_terms(self, inputs: Task, outputs: Drawing) -> Terms:
         count, views = len(inputs.pull), len(inputs.views)
@@ -102,14 +122,14 @@ class Adversarial(Objective[Task, Drawing]):
         text = joined([inputs.own_text, *inputs.views, inputs.wrong_text])
         pairs = Pairs(rows, text, inputs.boxes.repeat(views + 2, 1))
         terms = {}
-        for (size, judge), reals, fakes in zip(self._judges(), inputs.reals, outputs.fakes, strict=True):
-            verdict = judge(torch.cat([reals, fakes.detach()]), pairs)
+        for (name, judge), shown in zip(self._judges(), outputs.shown, strict=True):
+            verdict = judge(tree_map(_with_detached, shown.reals, shown.fakes), pairs)
             real, fake, wrong = verdict.matching.split(kinds)
             real_costs, fake_costs = [judge.cost(real, True)], [judge.cost(fake, False)]
             if verdict.realism is not None:
                 real_costs.append(judge.cost(verdict.realism[:count], True))
                 fake_costs.append(judge.cost(verdict.realism[count:], False))
-            terms[f"discriminator_{size}"] = discriminator_loss(
+            terms[f"discriminator_{name}"] = discriminator_loss(
                 real_costs, fake_costs, judge.cost(wrong, False), inputs.has_wrong
             )
             if verdict.words is not None:
@@ -120,23 +140,26 @@ class Adversarial(Objective[Task, Drawing]):
 
     def learner_terms(self, inputs: Task, outputs: Drawing) -> Terms:
         weights = self.settings.loss
-        terms = self._fooling_terms(outputs.fakes, joined(inputs.views), inputs.boxes)
-        if outputs.blends:
-            fooling = self._fooling_terms(outputs.blends, _blended(inputs), inputs.boxes)
+        terms = self._fooling_terms(
+            [shown.fakes for shown in outputs.shown], joined(inputs.views), inputs.boxes
+        )
+        if blends := [shown.blends for shown in outputs.shown if shown.blends is not None]:
+            fooling = self._fooling_terms(blends, _blended(inputs), inputs.boxes)
             terms["blended_captions"] = weights.blended_captions * torch.stack(list(fooling.values())).sum()
         return terms | picture_terms(self.system, weights, inputs, outputs) | outputs.terms
 
-    def _fooling_terms(self, fakes: list[Tensor], text: Text, boxes: Tensor) -> Terms:
+    def _fooling_terms(self, fakes: list[Sight], text: Text, boxes: Tensor) -> Terms:
         """Each term is summed over the views."""
         views = len(text.sentence) // len(boxes)
         pairs = Pairs(torch.arange(len(text.sentence), device=boxes.device), text, boxes.repeat(views, 1))
         terms = {}
-        for (size, judge), images in zip(self._judges(), fakes, strict=True):
+        for (name, judge), images in zip(self._judges(), fakes, strict=True):
             verdict = judge(images, pairs)
-            costs = judge.cost(verdict.matching, True)
+            costs = judge.fooling_cost(verdict.matching)
             if verdict.realism is not None:
-                costs = costs + judge.cost(verdict.realism, True)
-            terms[f"adversarial_{size}"] = views * costs.mean()
+                costs = costs + judge.fooling_cost(verdict.realism)
+            weight = self.settings.loss.pyramid if name == PYRAMID else 1
+            terms[f"adversarial_{name}"] = weight * views * costs.mean()
             if verdict.words is not None:
                 terms["word_level"] = (
                     self.settings.loss.word_level * views * logistic_cost(verdict.words, True).mean()
@@ -144,7 +167,11 @@ class Adversarial(Objective[Task, Drawing]):
         return terms
 
     def _judges(self) -> list[tuple[str, Discriminator]]:
-        return [(size, cast(Discriminator, judge)) for size, judge in self.discriminators.items()]
+        return [(name, cast(Discriminator, judge)) for name, judge in self.discriminators.items()]
+
+
+def _with_detached(reals: Tensor, fakes: Tensor) -> Tensor:
+    return torch.cat([reals, fakes.detach()])
 
 
 def _blended(task: Task) -> Text:

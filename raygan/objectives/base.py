@@ -37,7 +37,7 @@ class Objective(ABC, Generic[Inputs, Outputs]):
     """
 
     trains: ClassVar[tuple[str, ...]]  # The system's parts that learn; the rest are frozen.
-    discriminators: nn.ModuleDict | None = None  # By the size of image that each judges.
+    discriminators: nn.ModuleDict | None = None  # By what each judges: a size of image, or features.
     clipping: Clipping | None = None
     image_size: int
     second_captions: bool  # Whether a batch must bring two captions of each photo.

@@ -1,16 +1,20 @@
 """The two GAN phases: the generator, and then the corrector on top of it."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from raygan.losses.distances import absolute_distance, kl_divergence
+from raygan.data.batches import Batch
+from raygan.losses.distances import absolute_distance, changed_area, kl_divergence
 from raygan.networks.conditioning import Gaussian
-from raygan.networks.cues import Cues
+from raygan.networks.cues import Cues, Noise
 from raygan.networks.system import System
 from raygan.objectives.adversarial import Adversarial
 from raygan.objectives.base import Terms
-from raygan.objectives.task import Task
+from raygan.objectives.task import Drawing, Task
 from raygan.settings import Settings
+
+SAMPLES_FOR_A_TWIN = 4
 
 
 class Synthesis(Adversarial):
@@ -19,6 +23,22 @@ class Synthesis(Adversarial):
     def __init__(self, system: System, settings: Settings) -> None:
         sizes, reads = settings.model.generator.sizes, system.generator.reads(settings.model)
         super().__init__(system, settings, settings.synthesis, sizes, reads)
+        # So many samples at the batch's end repeat the noise of those at its start, under other captions.
+        self._twins = settings.synthesis.batch_size // SAMPLES_FOR_A_TWIN if settings.loss.stillness else 0
+
+    def prepare(self, batch: Batch) -> Task:
+        task, twins = super().prepare(batch), self._twins
+        if not twins:
+            return task
+        return task._replace(noise=Noise(*(torch.cat([part[:-twins], part[:twins]]) for part in task.noise)))
+
+    def learner_terms(self, inputs: Task, outputs: Drawing) -> Terms:
+        terms = super().learner_terms(inputs, outputs)
+        if self._twins:
+            views = outputs.fakes[-1].unflatten(0, (len(inputs.views), -1))
+            areas = [changed_area(view[: self._twins], view[-self._twins :]) for view in views]
+            terms["stillness"] = self.settings.loss.stillness * torch.stack(areas).sum()
+        return terms
 
     def draw(self, task: Task, cues: Cues) -> tuple[list[Tensor], Terms]:
         stages = self.system.generator(cues)

@@ -8,6 +8,8 @@ from raygan.networks.cues import Noise, Photo
 from raygan.networks.text_encoder import Text
 from raygan.objectives.base import Terms
 
+Sight = Tensor | list[Tensor]  # Images, or their feature pyramid.
+
 
 class Task(NamedTuple):
     # The captions to follow: each photo's own, or a swapped one. Contrastive learning has two such views.
@@ -22,10 +24,19 @@ class Task(NamedTuple):
     wrong_text: Text
     has_wrong: Tensor
     interpolation: Tensor  # [batch, 1], from 0 to 1: where to blend the two views' features.
+    shifts: Tensor  # [batch, 2]: how far each sample is moved before it is judged, as shares of the side.
+
+
+class Shown(NamedTuple):
+    """What one discriminator is given."""
+
+    reals: Sight
+    fakes: Sight
+    blends: Sight | None = None  # Pictures of blended captions.
 
 
 class Drawing(NamedTuple):
     fakes: list[Tensor]  # For each discriminator, one view's batch after another.
     photo: Photo
     terms: Terms  # The losses that were found while drawing.
-    blends: list[Tensor]  # For each discriminator, pictures of blended captions, if there are any.
+    shown: list[Shown]  # For each discriminator.

@@ -10,6 +10,7 @@ from raygan.networks.readers import READERS
 from raygan.networks.system import photo_parts
 from raygan.networks.upsampling import UPSAMPLERS
 from raygan.objectives import LOSSES
+from raygan.objectives.gan_phases import SAMPLES_FOR_A_TWIN
 from raygan.settings import NO_PART, Settings
 
 # The settings under `model` that only some kinds of generator honour, each with the value that turns it off.
@@ -49,7 +50,16 @@ def _check_networks(settings: Settings) -> None:
     generator, the_generator = GENERATORS[own.kind], f"The {own.kind} generator"
     _ = READERS[own.reader], UPSAMPLERS[own.upsampling], DISCRIMINATORS[settings.discriminator.kind]
     if model.has_corrector:
-        CORRECTORS[model.corrector].check(model)
+        corrector = CORRECTORS[model.corrector]
+        corrector.check(model)
+        _refuse_if(
+            corrector.needs_features and not generator.gives_features,
+            f"{the_generator} has no features for {model.corrector}. Choose another model.corrector.",
+        )
+        _refuse_if(
+            corrector.edits_alone and generator.reads(model),
+            f"{model.corrector} learns from a generator that sees no photo. Choose another model.corrector.",
+        )
     for option, off in GENERATOR_OPTIONS.items():
         _refuse_if(
             operator.attrgetter(option)(model) != off and option not in generator.options,
@@ -62,6 +72,18 @@ def _check_networks(settings: Settings) -> None:
     _refuse_if(
         model.image_size > MAX_IMAGE_SIZE,
         f"These stages end at {model.image_size} px, and the limit is {MAX_IMAGE_SIZE}. Use fewer.",
+    )
+    _refuse_if(
+        own.noise < generator.least_noise,
+        f"{the_generator} needs model.generator.noise of at least {generator.least_noise}.",
+    )
+    _refuse_if(
+        settings.discriminator.shift and DISCRIMINATORS[settings.discriminator.kind].needs_box,
+        "A shifted picture would leave its box. Set discriminator.shift=0.",
+    )
+    _refuse_if(
+        settings.discriminator.shrink > 1 and not DISCRIMINATORS[settings.discriminator.kind].shrinks,
+        f"The {settings.discriminator.kind} discriminator cannot shrink. Set discriminator.shrink=1.",
     )
     if generator.needs_photo:
         _refuse_if(
@@ -93,4 +115,14 @@ def _check_losses(settings: Settings) -> None:
     _refuse_if(
         loss.reconstruction and not reads,
         "loss.reconstruction needs a model that sees a photo. Set it to 0, or set model.acm=true.",
+    )
+    generator = GENERATORS[settings.model.generator.kind]
+    _refuse_if(
+        loss.stillness and (generator.reads(settings.model) or generator.needs_box),
+        "loss.stillness compares pictures that differ only in their caption, so the generator may see no "
+        "photo or box. Set it to 0.",
+    )
+    _refuse_if(
+        loss.stillness and settings.synthesis.batch_size < SAMPLES_FOR_A_TWIN,
+        f"loss.stillness needs synthesis.batch_size of at least {SAMPLES_FOR_A_TWIN}.",
     )

@@ -21,6 +21,7 @@ from raygan.inference.model_folder import (
     write_model,
 )
 from raygan.inference.orders import MAX_CAPTION_CHARACTERS
+from raygan.networks.correctors import CORRECTORS
 from raygan.networks.generators import GENERATORS
 from raygan.networks.system import System, photo_parts
 from raygan.training.run import Best, Run
@@ -121,7 +122,7 @@ def _captions_with_other_photos(model: Model, examples: Subset, rows: int) -> li
 def _card(run: Run) -> Card:
     settings, model, loss = run.settings, run.settings.model, run.settings.loss
     of_generator = GENERATORS[model.generator.kind].reads(model)
-    of_corrector = model.has_corrector and photo_parts(model)
+    of_corrector = model.has_corrector and not CORRECTORS[model.corrector].edits_alone and photo_parts(model)
     parts = ((of_generator, settings.synthesis), (of_corrector, settings.correction))
     return Card(
         recipe=settings.recipe,

@@ -23,13 +23,19 @@ from raygan.recipes.compatibility import check, reads_regions
 from raygan.settings import Settings, Size
 from raygan.training.run import Run
 
+TINY_PIXELS = 64
 _WORDS = "text_encoder.embedding.weight"
 
 
 def initial_system(settings: Settings, vocabulary_size: int) -> System:
     """The same on every worker. DeepSpeed shares weights between them, but never buffers."""
     torch.manual_seed(settings.seed)
-    return System(settings.model, vocabulary_size, with_details=settings.loss.perceptual > 0)
+    return System(
+        settings.model,
+        vocabulary_size,
+        with_details=settings.loss.perceptual > 0,
+        with_pyramid=settings.loss.pyramid > 0,
+    )
 
 
 def starting_system(run: Run) -> System:
@@ -111,7 +117,8 @@ def _with_model(settings: Settings, folder: UPath) -> tuple[Settings, list[str]]
 
 
 def size_of_model(location: str) -> Size:
-    return "tiny" if read_card(find_model(location)).networks.encoders.backbones == "small" else "paper"
+    encoders = read_card(find_model(location)).networks.encoders
+    return "tiny" if encoders.backbones == "small" and encoders.image_size <= TINY_PIXELS else "paper"
 
 
 def _weights(folder: UPath) -> dict[str, Tensor]:

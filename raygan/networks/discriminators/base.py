@@ -50,6 +50,7 @@ class Discriminator(nn.Module):
 
     scores_words: ClassVar[bool] = False
     needs_box: ClassVar[bool] = False
+    shrinks: ClassVar[bool] = False
 
     def __init__(self, settings: Settings, size: int, batch_size: int) -> None:
         super().__init__()
@@ -64,6 +65,10 @@ class Discriminator(nn.Module):
     def cost(self, scores: Tensor, real: bool) -> Tensor:
         """Each sample's loss, if it should have been called real, or false."""
         return logistic_cost(scores, real)
+
+    def fooling_cost(self, scores: Tensor) -> Tensor:
+        """The generator's loss for each sample."""
+        return self.cost(scores, True)
 
     def activation(self, channels: int) -> nn.Sequential:
         """What follows a conv that was built with `has_bias`."""

@@ -34,12 +34,14 @@ class ConvolutionalDiscriminator(Discriminator):
     """Halves the image down to 4×4, where the sentence is joined."""
 
     scores_words = True
+    shrinks = True
 
     def __init__(self, settings: Settings, size: int, batch_size: int) -> None:
         super().__init__(settings, size, batch_size)
         own, is_last = settings.discriminator, size >= settings.model.generator.sizes[-1]
         self.lower, self.upper = nn.Sequential(), nn.Sequential()
-        inputs, outputs = 3, own.width
+        self.shrink = nn.AvgPool2d(own.shrink) if own.shrink > 1 else nn.Identity()
+        inputs, outputs, size = 3, own.width, size // own.shrink
         while size > 4:
             if size > REGION_GRID or not self.lower:
                 self.lower.append(self.layer(inputs, outputs, 4, 2))
@@ -59,7 +61,7 @@ class ConvolutionalDiscriminator(Discriminator):
         self.initialise()
 
     def forward(self, images: Tensor, pairs: Pairs) -> Verdict:
-        regions = self.lower(images)
+        regions = self.lower(self.shrink(images))
         features = self.upper(regions)
         return Verdict(
             self.matching(self.joint(features, self.compress(pairs.text.sentence), pairs.rows))[:, 0],

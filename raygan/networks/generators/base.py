@@ -24,12 +24,16 @@ class Generator(nn.Module):
     options: ClassVar[tuple[str, ...]] = ()
     needs_photo: ClassVar[bool] = False
     needs_box: ClassVar[bool] = False
+    gives_features: ClassVar[bool] = True  # If not, its one stage's features are the picture itself.
+    has_condition: ClassVar[bool] = True
+    least_noise: ClassVar[int] = 0
     smallest_size: ClassVar[int] = 16
     to_images: nn.ModuleList
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        self.conditioning = Conditioning(settings)
+        if self.has_condition:
+            self.conditioning = Conditioning(settings)
         self._noise_sizes = (settings.generator.noise, settings.generator.condition)
 
     @classmethod
