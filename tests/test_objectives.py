@@ -39,7 +39,7 @@ def reached(term, networks):
         ),
         ("ma-gan-cl", "synthesis", {"loss.pyramid": 1, "loss.stillness": 1, "discriminator.shift": 0.1}),
         ("gan-int-cls", "synthesis", {"loss.pyramid": 1, "discriminator.shift": 0.1}),
-        ("dm-gan", "correction", {"model.corrector": "masked"}),
+        ("dm-gan", "correction", {"model.corrector": "masked", "correction.swapped_captions": 1}),
         ("gawwn", "synthesis", {"discriminator.realism_head": True, "discriminator.norm": "spectral"}),
         ("dm-gan", "correction", {"model.corrector": "stage-two", "model.generator.activation": "relu"}),
         (

@@ -2,7 +2,7 @@ import pytest
 
 from raygan import RayganError
 from raygan.cluster import demand
-from raygan.cluster.demand import Demand, choose_device
+from raygan.cluster.demand import NO_STEP, Demand, choose_device
 from raygan.cluster.placement import Capacity
 from raygan.recipes import resolve
 from raygan.training.planning import WorkerRange
@@ -56,6 +56,7 @@ def test_a_cluster_trains_on_the_cpu_only_where_that_is_surely_meant(
         ((3, 3), 4, [2]),
         ((2, 2), 1, [1]),
         ((1, 6), 12, [1, 2, 3, 4, 6]),
+        ((1, 7), NO_STEP, [1, 2, 3, 4, 5, 6, 7]),
     ],
 )
 def test_the_numbers_of_workers_divide_the_micro_batches(cluster, asked, micro_batches, expected):

@@ -111,6 +111,7 @@ def test_a_model_generates_and_edits_without_the_resnet_and_fine_tunes(run, stor
         ("swift", {"model.corrector_scale": 2}, "corrector_scale must be 1"),
         ("swift", {"discriminator.kind": "capsule"}, "cannot shrink"),
         ("dm-manigan", {"model.corrector": "masked"}, "sees no photo"),
+        ("dm-gan", {"model.corrector": "masked"}, "change nothing"),
         ("dm-manigan", {"loss.stillness": 1}, "no photo or box"),
         ("gawwn", {"discriminator.shift": 0.1}, "leave its box"),
     ],

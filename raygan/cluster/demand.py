@@ -13,6 +13,7 @@ from raygan.settings import Settings
 from raygan.training.planning import Device, WorkerRange
 
 PATIENCE_SECONDS, REMINDER_SECONDS = 3, 300
+NO_STEP = 0  # As the micro-batches of work that any number of workers can share.
 _GRANTING_SECONDS = 1  # Free resources are granted well within this.
 
 
@@ -55,7 +56,8 @@ class Demand:
         """By default, from one worker up to one for each GPU that is there."""
         gpus = present_capacity().gpus if device == "gpu" else 0
         least, most = asked or (1, max(gpus, 1))
-        usable = [count for count in range(1, most + 1) if (micro_batches or most) % count == 0]
+        shared = most if micro_batches is None else micro_batches
+        usable = [count for count in range(1, most + 1) if shared % count == 0]
         counts = [count for count in usable if count >= least] or usable[-1:]
         startable = autoscaled_capacity().gpus if device == "gpu" and is_elastic() else 0
         # Nodes may join a cluster whose autoscaler knows nothing of them.

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from raygan.cluster.connection import connected, has_cluster
-from raygan.cluster.demand import Demand, choose_device
+from raygan.cluster.demand import NO_STEP, Demand, choose_device
 from raygan.cluster.placement import live_capacity
 from raygan.errors import RayganError
 from raygan.evaluation.features import Spread
@@ -43,7 +43,7 @@ def _map_on_ray(
 
         device, capacity = choose_device(), live_capacity()
         most = asked or max(capacity.gpus if device == "gpu" else capacity.nodes_with_cores, 1)
-        count, resources = Demand.of(device, WorkerRange(asked or 1, most), None).wait(say)
+        count, resources = Demand.of(device, WorkerRange(asked or 1, most), NO_STEP).wait(say)
         runner: Any = ray.remote(_Runner).options(
             num_cpus=resources.get("CPU", 0),
             num_gpus=resources.get("GPU", 0),

@@ -72,7 +72,7 @@ class OrderTaker:
         if not self.can_edit:
             raise RayganError(
                 f"This {self.recipe} model cannot edit, because it sees no photo. "
-                "Train dm-manigan or text-edit."
+                "Train swift, dm-manigan or text-edit."
             )
 
     def _checked_box(self, box: Sequence[float] | None) -> Box:

@@ -116,9 +116,16 @@ def _check_losses(settings: Settings) -> None:
         loss.reconstruction and not reads,
         "loss.reconstruction needs a model that sees a photo. Set it to 0, or set model.acm=true.",
     )
-    generator = GENERATORS[settings.model.generator.kind]
+    model = settings.model
     _refuse_if(
-        loss.stillness and (generator.reads(settings.model) or generator.needs_box),
+        model.has_corrector
+        and CORRECTORS[model.corrector].edits_alone
+        and not settings.correction.swapped_captions,
+        f"{model.corrector} would learn to change nothing. Set correction.swapped_captions=0.875.",
+    )
+    generator = GENERATORS[model.generator.kind]
+    _refuse_if(
+        loss.stillness and (generator.reads(model) or generator.needs_box),
         "loss.stillness compares pictures that differ only in their caption, so the generator may see no "
         "photo or box. Set it to 0.",
     )

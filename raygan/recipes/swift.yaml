@@ -4,7 +4,7 @@ data: {words: 18, resize_before_crop: 1.1875, validation_share: 0.1}
 model:
   encoders: {embedding: 300, dropout: 0.5, features: 256, sentence_scale: 1, backbones: small, small_width: 48, image_size: 128}
   generator:
-    {kind: modulated, noise: 64, condition: 1, width: 24, first_width: 512, first_size: 256, residual_blocks: 1, memory: 256}
+    {kind: modulated, noise: 64, width: 24, first_width: 512, first_size: 256, memory: 256, condition: 1, residual_blocks: 1}
   corrector: masked
   corrector_width: 16
 discriminator: {width: 32, norm: spectral, realism_head: true, shrink: 2, pyramid_width: 128, shift: 0.0625}
@@ -37,9 +37,9 @@ at_tiny_size:
     encoders: {embedding: 64, dropout: 0.2, features: 64, small_width: 16, image_size: 64}
     generator: {noise: 8, memory: 64, width: 16, first_width: 128, first_size: 64}
     corrector_width: 8
-  discriminator: {width: 16, pyramid_width: 64}
+  discriminator: {pyramid_width: 64}
   matching: {images: 28800, batch_size: 32}
-  synthesis: {images: 20000, batch_size: 8, learning_rate: 2.0e-3, discriminator_learning_rate: 2.0e-3, average_half_life_images: 5000}
+  synthesis: {images: 28000, batch_size: 8, learning_rate: 2.0e-3, discriminator_learning_rate: 2.0e-3, average_half_life_images: 5000}
   correction: {images: 24000, learning_rate: 4.0e-3}
   logging: {every_steps: 25, checkpoint_seconds: 30}
   validation: {samples: 128}
