@@ -13,7 +13,7 @@ from raygan.settings import ModelSettings
 
 SMALLEST_SIZE = 8
 SMALLEST_PHOTO = 2 * WORD_SIZES[0]  # Below this, no pixel would read the words.
-# Under the first chance of being a pixel that changes, it stays exactly. From the second, it changes fully.
+# A pixel whose chance of changing is under CLOSED stays exactly. From OPEN on, it changes fully.
 CLOSED, OPEN = 0.2, 0.5
 
 

@@ -52,9 +52,8 @@ class Imitation(Objective[Lesson, Attempt]):
         shared = rows.minimum(partners)
         noise = Noise(*(part[shared] for part in self.system.generator.noise(count, device)))
         spreads = (2 * torch.rand(count, 3, device=device) - 1)[shared]
-        is_swapped = (
-            rows + torch.rand((), device=device)
-        ) / count <= self.settings.correction.swapped_captions
+        lots = (rows + torch.rand((), device=device)) / count
+        is_swapped = lots <= self.settings.correction.swapped_captions
         return Lesson(
             Cues(self.system.text_encoder(batch.tokens), noise, batch.boxes[shared]),
             sources=torch.where(is_swapped, partners, rows),
