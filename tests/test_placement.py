@@ -56,7 +56,7 @@ def test_a_cluster_trains_on_the_cpu_only_where_that_is_surely_meant(
         ((3, 3), 4, [2]),
         ((2, 2), 1, [1]),
         ((1, 6), 12, [1, 2, 3, 4, 6]),
-        ((1, 7), NO_STEP, [1, 2, 3, 4, 5, 6, 7]),
+        ((1, 5), NO_STEP, [1, 2, 3, 4, 5]),
     ],
 )
 def test_the_numbers_of_workers_divide_the_micro_batches(cluster, asked, micro_batches, expected):
