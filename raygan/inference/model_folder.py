@@ -62,7 +62,7 @@ def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def model_weights(system: System) -> dict[str, Tensor]:
-    # Only a corrector reads VGG once training is over.
+    # Only a corrector reads VGG once training is over, and nothing reads the pyramid.
     unused = ("pyramid.",) if "details" in system.reads else ("pyramid.", "vgg.")
     return snapshot(
         {name: tensor for name, tensor in system.state_dict().items() if not name.startswith(unused)}

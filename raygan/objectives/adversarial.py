@@ -17,7 +17,7 @@ from raygan.networks.discriminators import DISCRIMINATORS, Discriminator, Pairs
 from raygan.networks.discriminators.pyramid import PyramidDiscriminator
 from raygan.networks.system import System
 from raygan.networks.text_encoder import Text, joined
-from raygan.objectives.base import Objective, Terms, summed
+from raygan.objectives.base import Objective, Terms, even_lots, summed
 from raygan.objectives.picture_terms import picture_terms
 from raygan.objectives.showing import moved, standardised
 from raygan.objectives.task import Drawing, Shown, Sight, Task
@@ -61,8 +61,7 @@ class Adversarial(Objective[Task, Drawing]):
         other, has_other = other_class(batch.classes)
         rows = torch.arange(len(images), device=device)
 
-        # The batch is in random order, so evenly spaced lots give each role its share in every batch.
-        lots = (rows + torch.rand((), device=device)) / len(images)
+        lots = even_lots(rows)
         has_photo = lots >= self._photo_dropout
         swapped = has_photo & (lots <= self._photo_dropout + self._swapped_captions) & has_other
         caption_rows = torch.where(swapped, other, rows)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from raygan.data.batches import Batch
@@ -28,6 +29,11 @@ def summed(groups: Iterable[Terms]) -> Terms:
         for name, value in terms.items():
             totals[name] = totals[name] + value if name in totals else value
     return totals
+
+
+def even_lots(rows: Tensor) -> Tensor:
+    """From 0 to 1. A batch is in random order, so even spacing gives each role its share in every one."""
+    return (rows + torch.rand((), device=rows.device)) / len(rows)
 
 
 class Objective(ABC, Generic[Inputs, Outputs]):

@@ -10,7 +10,7 @@ from raygan.data.batches import Batch
 from raygan.networks.cues import Cues, Noise
 from raygan.networks.masked_editor import MaskedEdit
 from raygan.networks.system import System
-from raygan.objectives.base import Objective, Terms
+from raygan.objectives.base import Objective, Terms, even_lots
 from raygan.objectives.showing import moved
 from raygan.settings import Settings
 
@@ -52,8 +52,7 @@ class Imitation(Objective[Lesson, Attempt]):
         shared = rows.minimum(partners)
         noise = Noise(*(part[shared] for part in self.system.generator.noise(count, device)))
         spreads = (2 * torch.rand(count, 3, device=device) - 1)[shared]
-        lots = (rows + torch.rand((), device=device)) / count
-        is_swapped = lots <= self.settings.correction.swapped_captions
+        is_swapped = even_lots(rows) <= self.settings.correction.swapped_captions
         return Lesson(
             Cues(self.system.text_encoder(batch.tokens), noise, batch.boxes[shared]),
             sources=torch.where(is_swapped, partners, rows),

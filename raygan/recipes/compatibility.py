@@ -60,6 +60,10 @@ def _check_networks(settings: Settings) -> None:
             corrector.edits_alone and generator.reads(model),
             f"{model.corrector} learns from a generator that sees no photo. Choose another model.corrector.",
         )
+        _refuse_if(
+            corrector.edits_alone and not settings.correction.swapped_captions,
+            f"{model.corrector} would learn to change nothing. Set correction.swapped_captions=0.875.",
+        )
     for option, off in GENERATOR_OPTIONS.items():
         _refuse_if(
             operator.attrgetter(option)(model) != off and option not in generator.options,
@@ -116,16 +120,9 @@ def _check_losses(settings: Settings) -> None:
         loss.reconstruction and not reads,
         "loss.reconstruction needs a model that sees a photo. Set it to 0, or set model.acm=true.",
     )
-    model = settings.model
+    generator = GENERATORS[settings.model.generator.kind]
     _refuse_if(
-        model.has_corrector
-        and CORRECTORS[model.corrector].edits_alone
-        and not settings.correction.swapped_captions,
-        f"{model.corrector} would learn to change nothing. Set correction.swapped_captions=0.875.",
-    )
-    generator = GENERATORS[model.generator.kind]
-    _refuse_if(
-        loss.stillness and (generator.reads(model) or generator.needs_box),
+        loss.stillness and (generator.reads(settings.model) or generator.needs_box),
         "loss.stillness compares pictures that differ only in their caption, so the generator may see no "
         "photo or box. Set it to 0.",
     )
