@@ -1,5 +1,5 @@
-# Tiny swift for half an hour on one CPU core, on tightly cropped CUB photos.
-extends: swift
+# Tiny swift-1 for half an hour on one CPU core, on tightly cropped CUB photos.
+extends: swift-1
 
 data: {resize_before_crop: 1}
 model:

@@ -14,6 +14,7 @@ import torch
 from raygan.errors import RayganError
 
 Device = Literal["gpu", "cpu"]
+OUT_OF_MEMORY = "The GPU ran out of memory. Lower the phase's batch_size, in a new run."
 _OLDEST_DRIVERS = {"12": 525, "13": 580}  # By CUDA's major version.
 
 

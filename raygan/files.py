@@ -109,6 +109,15 @@ def remove_folder(folder: UPath) -> None:
         folder.fs.rm(folder.path, recursive=True)
 
 
+def copy_tree(source: UPath, target: UPath) -> None:
+    """By reading and writing, since SFTP and others cannot copy. In the order of the names."""
+    if source.is_dir():
+        for child in sorted(source.iterdir()):
+            copy_tree(child, target / child.name)
+    elif source.exists():
+        write_atomically(target, read_whole(source))
+
+
 def local_copy(path: UPath, version: str) -> UPath:
     """A file on this machine. Each machine fetches a version of a remote file once."""
     if is_local(path):

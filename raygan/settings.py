@@ -22,6 +22,7 @@ BelowOne = Annotated[float, Field(ge=0, lt=1)]
 PUBLISHED_WORDS = 18  # The caption length of the papers on CUB and Oxford-102.
 MAX_SEED = 2**32 - 1
 NO_PART = "none"
+FIRST_SIZE = "model.generator.first_size"
 
 
 class Section(BaseModel):
@@ -54,6 +55,9 @@ class DataSettings(Section):
     validation_share: Annotated[float, Field(ge=0, le=0.5)]
     hold_out: HoldOut = "photos"
     max_upscale: Annotated[float, Field(ge=1)] = 2
+    synonyms: bool = False
+    reference_photos: PositiveInt | None = None
+    max_photos: Annotated[int, Field(ge=2)] | None = None
 
 
 class EncoderSettings(OpenSection):
@@ -103,6 +107,7 @@ class PretrainedSettings(Section):
     vgg: str = "timm/vgg16.tv_in1k"
     resnet: str = "timm/resnet18.tv_in1k"
     clip: str = "timm/vit_base_patch32_clip_224.openai"
+    dino: str = "facebook/dinov2-small"
     encoders: str | None = None  # A folder that holds a pair, to use in place of the matching phase.
     model: str | None = None  # A model or a run to fine-tune.
 
@@ -116,10 +121,13 @@ class Schedule(PartConfig):
     # Batch norm and the losses that contrast samples need a second sample.
     batch_size: Annotated[int, Field(ge=2)]
     learning_rate: PositiveFloat
+    muon_learning_rate: NonNegativeFloat = 0
     betas: tuple[BelowOne, BelowOne]
     decay: BelowOne = 0.0
     decay_every_epochs: PositiveInt = 1
     decay_floor: Fraction = 0.0
+    warmup_steps: NonNegativeInt = 0
+    cooldown: Fraction = 0.0
     average_half_life_images: NonNegativeInt = 0
 
     @model_validator(mode="after")

@@ -25,7 +25,7 @@ from tests.pictures import largest_difference, noise_picture, saved
 from tests.second_device import SECOND, without_waiting
 from tests.serving import pictures_in, served_here
 from tests.steps import EVERY_PART, FEWER_STAGES, IN_FLOAT32, assert_alike, measured_step
-from tests.training import CPU, PHASES, copy_of, final_state, metrics, train_here
+from tests.training import CPU, copy_of, final_state, metrics, small_settings, train_here
 
 CAPTION = "a red bird with blue wings"
 
@@ -123,7 +123,8 @@ def runs(request, split_store, tmp_path_factory):
 
     def trained(device):
         folder = tmp_path_factory.mktemp(device.type)
-        for left in (PHASES, PHASES[1:], PHASES[2:], []):
+        phases = small_settings(recipe=recipe).active_phases
+        for left in (phases[done:] for done in range(len(phases) + 1)):
             run = train_here(
                 split_store, folder, changes, recipe, lambda progress: progress.step == 1, device
             )

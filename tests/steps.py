@@ -20,6 +20,7 @@ EVERY_PART = [
     ("dm-manigan", "correction"),
     ("ma-gan-cl", "matching"),
     ("stackgan", "correction"),
+    ("swift", "layout"),
     ("swift", "synthesis"),
     ("swift", "correction"),
     ("galip", "synthesis"),
@@ -32,7 +33,8 @@ EVERY_PART = [
 # Compiling takes time for each layer, and further stages only repeat the second one's.
 FEWER_STAGES = {
     **{recipe: {"model.generator.stages": 2} for recipe in ("dm-manigan", "ecagan", "manigan", "ma-gan-cl")},
-    **{recipe: {"model.generator.first_size": 32} for recipe in ("swift", "galip")},
+    "galip": {"model.generator.first_size": 32},
+    "swift": {"model.editor_size": 32, "discriminator.pyramid_stages": 1},
 }
 WORDS, WORD_SCALE = 8, 30
 BFLOAT16, COMPILED = {"runtime.precision": "bfloat16"}, {"runtime.compile": True}

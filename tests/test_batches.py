@@ -9,7 +9,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 from raygan.data.batches import MicroBatches
-from raygan.data.crops import Decoded, RandomCrop
+from raygan.data.crops import Crop, Decoded
 from raygan.data.prepare import prepare
 from raygan.data.records import Record
 from raygan.data.subsets import training_and_validation, whole
@@ -148,7 +148,7 @@ def test_the_second_caption_is_another_of_the_same_photo(store):
 def test_a_box_follows_its_subject_through_the_crop_and_the_flip(width, height, seed):
     photo, box = Image.new("RGB", (width, height)), (width // 3, height // 4, width // 4, height // 2)
     photo.paste("white", (box[0], box[1], box[0] + box[2], box[1] + box[3]))
-    crop = RandomCrop(Decoded.of(saved(photo), 64, 76 / 64), np.random.default_rng(seed))
+    crop = Crop.random(Decoded.of(saved(photo), 64, 76 / 64), np.random.default_rng(seed))
     found = crop.photo.convert("L").point(lambda value: value > 127).getbbox()
     left, top, across, down = (64 * share for share in crop.box(box))
     if found:

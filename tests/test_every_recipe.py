@@ -18,16 +18,23 @@ from tests.processes import ROOT
 from tests.serving import pictures_in, served_here
 from tests.training import final_state, train_here
 
-SHORT = {"matching.images": 4, "max_steps": 2, "validation.samples": 2}
+SHORT = {
+    "matching.images": 4,
+    "layout.images": 4,
+    "synthesis.cooldown": 0,
+    "max_steps": 2,
+    "validation.samples": 2,
+}
 
 
 def test_all_the_published_systems_are_recipes():
-    assert len(set(names()) - {"swift"}) == 20
+    assert len(set(names()) - {"swift", "swift-1"}) == 20
 
 
 @pytest.mark.parametrize("recipe", names())
 def test_a_recipe_trains_resumes_draws_is_scored_and_is_served(split_store, tmp_path, recipe):
-    train_here(split_store, tmp_path / "resumed", SHORT | {"max_steps": 1, "last_phase": "synthesis"}, recipe)
+    start = {"max_steps": 1, "last_phase": "synthesis"}
+    train_here(split_store, tmp_path / "resumed", SHORT | start, recipe)
     run = train_here(split_store, tmp_path / "resumed", SHORT, recipe)
     whole = train_here(split_store, tmp_path / "whole", SHORT | {"logging.checkpoint_seconds": 600}, recipe)
     torch.testing.assert_close(final_state(run), final_state(whole), rtol=0, atol=0)

@@ -1,4 +1,4 @@
-"""The parts that swift adds."""
+"""The parts that swift-1 adds, most of which swift has too."""
 
 import numpy as np
 import pytest
@@ -30,11 +30,11 @@ from tests.training import (
 
 @pytest.fixture(scope="module")
 def run(store, tmp_path_factory):
-    return train_here(store, tmp_path_factory.mktemp("swift"), recipe="swift")
+    return train_here(store, tmp_path_factory.mktemp("swift-1"), recipe="swift-1")
 
 
 def objective_for(phase, changes=None):
-    return small_objective(phase, changes, "swift")
+    return small_objective(phase, changes, "swift-1")
 
 
 @given(st.integers(-4, 4), st.integers(-4, 4), st.floats(-0.4, 0.4))
@@ -104,19 +104,25 @@ def test_a_model_generates_and_edits_without_the_resnet_and_fine_tunes(run, stor
     assert (model.can_generate, model.can_edit, size_of_model(str(run.folder))) == (True, True, "tiny")
     assert not [name for name in load(weights_file(run.model_folder).read_bytes()) if "pyramid" in name]
     assert len(model.morph("a red bird", "a blue bird", frames=3)) == 3
-    tuned = train_here(store, tmp_path, {"pretrained.model": str(run.folder), "max_steps": 1}, "swift")
+    tuned = train_here(
+        store, tmp_path, {"pretrained.model": str(run.folder), "max_steps": 1}, "swift"
+    )  # It means swift-1 for this model.
     assert raygan.load(tuned.folder).can_edit
 
 
 @pytest.mark.parametrize(
     ("recipe", "changes", "message"),
     [
-        ("swift", {"synthesis.batch_size": 3}, "batch_size of at least 4"),
-        ("swift", {"model.generator.noise": 0}, "noise of at least 1"),
-        ("swift", {"model.generator.first_size": 16, "model.corrector": "none"}, "is one of 32"),
-        ("swift", {"model.corrector": "dcm", "model.corrector_width": 16}, "no features for dcm"),
-        ("swift", {"model.corrector_scale": 2}, "reads model.corrector_scale"),
-        ("swift", {"discriminator.kind": "capsule", "discriminator.shrink": 2}, "reads discriminator.shrink"),
+        ("swift-1", {"synthesis.batch_size": 3}, "batch_size of at least 4"),
+        ("swift-1", {"model.generator.noise": 0}, "noise of at least 1"),
+        ("swift-1", {"model.generator.first_size": 16, "model.corrector": "none"}, "is one of 32"),
+        ("swift-1", {"model.corrector": "dcm", "model.corrector_width": 16}, "no features for dcm"),
+        ("swift-1", {"model.corrector_scale": 2}, "reads model.corrector_scale"),
+        (
+            "swift-1",
+            {"discriminator.kind": "capsule", "discriminator.shrink": 2},
+            "reads discriminator.shrink",
+        ),
         ("dm-manigan", {"model.corrector": "masked"}, "sees no photo"),
         ("dm-gan", {"model.corrector": "masked", "correction.swapped_captions": 0}, "change nothing"),
         ("dm-manigan", {"loss.stillness": 1}, "reads loss.stillness"),

@@ -34,6 +34,8 @@ SMALL = {
     "model.acm_width": 4,
     "model.corrector_width": 8,
     "model.generator.first_width": 32,
+    "model.generator.prior_width": 4,
+    "layout.batch_size": 4,
     "discriminator.width": 4,
     "discriminator.pyramid_width": 4,
     "logging.every_steps": 1,
@@ -87,6 +89,21 @@ def random_resnet_file():
     return str(file)
 
 
+@functools.cache
+def shallow_dino_file():
+    """One random layer of DINOv2-small."""
+    import transformers
+
+    config = transformers.Dinov2Config(
+        hidden_size=384, num_attention_heads=6, num_hidden_layers=1, image_size=518
+    )
+    folder = Path(os.environ["RAYGAN_CACHE"]) / "dino"
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        transformers.Dinov2Model(config).save_pretrained(folder)
+    return str(folder / "model.safetensors")
+
+
 def train_here(
     store,
     out,
@@ -97,17 +114,20 @@ def train_here(
     reuse_from=(),
     warn=lambda _: None,
     strict=False,
+    **asked,
 ):
     work_alone(device)
-    if recipe == "swift":
+    if recipe.startswith("swift"):
         changes = {"pretrained.resnet": random_resnet_file()} | (changes or {})
+    if recipe == "swift" and not strict:
+        changes = {"pretrained.dino": shallow_dino_file(), "data.synonyms": False} | changes
     if recipe == "galip":
         changes = {"pretrained.clip": small_clip_file()} | (changes or {})
     # A model to fine-tune fixes these.
     fixed = ("model.",) if "pretrained.model" in (changes or {}) else ()
     small = {name: value for name, value in SMALL.items() if not name.startswith(fixed)}
     request = TrainRequest(
-        recipe, str(store.path), str(out), "tiny", overrides=small | (changes or {}), strict=strict
+        recipe, str(store.path), str(out), "tiny", overrides=small | (changes or {}), strict=strict, **asked
     )
     with planned_run(request, default_size=None) as planned:
         run = with_micro_batches(planned, 1)

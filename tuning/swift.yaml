@@ -1,7 +1,7 @@
-# How swift's generator weighs frozen features, following the caption, and leaving the rest alone.
+# How swift's generator weighs looking real against being like its photo.
 recipe: swift
 trials: 16
 search:
   loss.pyramid: {range: [0.25, 4], log: true, relative: true}
-  loss.damsm: {range: [0.25, 4], log: true, relative: true}
-  loss.stillness: {range: [0.25, 4], log: true, relative: true}
+  loss.feature_matching: {range: [0.25, 4], log: true, relative: true}
+  loss.colour: {range: [0.25, 4], log: true, relative: true}

@@ -1,5 +1,6 @@
 """`raygan generate`, `raygan edit` and `raygan morph`."""
 
+import sys
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,7 @@ FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 ANIMATIONS = {".gif": "GIF", ".webp": "WEBP"}
 # With fewer, drawing here is quicker than starting Ray workers.
 MIN_PICTURES_FOR_RAY = 2000
+MAX_REPLACED_SHOWN = 20
 
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace the file at --out even if raygan did not write it.")
@@ -49,6 +51,7 @@ def generate(
     from raygan.cluster.connection import refuse_temporary_output
     from raygan.cluster.distributed_inference import choose_map
     from raygan.files import locate
+    from raygan.inference.model_folder import is_ready_model
     from raygan.inference.picture_files import PngDrawer, read_captions, write_pictures
 
     refuse_temporary_output(out)
@@ -63,9 +66,11 @@ def generate(
         raise RayganError("There is no caption. Give some in quotes, or a file of them to --file.")
     requests = drawer.model.generations(captions, seed, count, box, truncation)
     total = len(captions) * count
+    _say_replaced_words(drawer.model, captions)
+    inputs = [] if is_ready_model(model) else [model]
     with StatusLine() as status:
         may_use_ray = workers or device == "gpu" or total >= MIN_PICTURES_FOR_RAY
-        map_chunks = choose_map(workers, device, [model], status.say) if may_use_ray else map
+        map_chunks = choose_map(workers, device, inputs, status.say) if may_use_ray else map
         files = write_pictures(drawer, captions, requests, count, folder, map_chunks, overwrite=overwrite)
         for done, written in enumerate(files, start=1):
             status.result(str(written))
@@ -95,7 +100,9 @@ def edit(
             raise RayganError(f"{out} is the {name} itself, which would be lost. Give another name to --out.")
     if not overwrite:
         refuse_to_replace(file)
-    edited = _load(model, device).edit(photo, caption, seed, strength=strength, mask=mask)
+    loaded = _load(model, device)
+    edited = loaded.edit(photo, caption, seed, strength=strength, mask=mask)
+    _say_replaced_words(loaded, [caption])
     facts = {"caption": caption, "seed": seed, "strength": strength, **model_facts(model)}
     write_atomically(file, encode_noted([edited], FORMATS[file.suffix.lower()], facts))
     print(file)
@@ -144,6 +151,13 @@ def morph(
     noted = encode_noted(pictures, image_format, {**facts, "truncation": truncation, **model_facts(model)})
     write_atomically(file, noted)
     print(file)
+
+
+def _say_replaced_words(model: "Model", captions: list[str]) -> None:
+    pairs = {pair: None for caption in captions for pair in model.replaced_words(caption).items()}
+    shown = [f"{word} as {known}" for word, known in pairs][:MAX_REPLACED_SHOWN]
+    if shown:
+        print(f"Reading {', '.join(shown)}{', ...' if len(pairs) > len(shown) else '.'}", file=sys.stderr)
 
 
 def _load(model: str, device: str | None) -> "Model":

@@ -1,6 +1,7 @@
 """`raygan train` and `raygan ablate`."""
 
 import contextlib
+import math
 import re
 import signal
 import sys
@@ -48,6 +49,11 @@ def train(
     steps: Steps = None,
     seed: Seed = None,
     start: Annotated[str | None, typer.Option("--from", help="A model or a run to fine-tune.")] = None,
+    resolution: Annotated[int | None, typer.Option(min=1, help="The pictures' side in pixels.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="Fit all the phases into this much time.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Train nothing. Print each phase's images, time and memory.")
+    ] = False,
     captions: Captions = None,
     image_column: ImageColumn = None,
     caption_column: CaptionColumn = None,
@@ -56,12 +62,25 @@ def train(
 ) -> None:
     """Run every phase of a recipe. The same command again resumes."""
     asked = worker_range(workers)
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise RayganError(f"--minutes is {minutes:g}. Give a number above 0.")
+    if minutes and steps:
+        raise RayganError("--minutes and --steps both set the run's length. Leave one out.")
     from raygan.data.sources import Hints
     from raygan.training.planning import TrainRequest
 
     settings = changes(overrides, steps, seed) | ({"pretrained.model": start} if start else {})
     hints = Hints(captions, image_column, caption_column, label_column, split_column)
-    if train_with_status(TrainRequest(recipe, data, out, size, asked, settings, device, hints)):
+    request = TrainRequest(
+        recipe, data, out, size, asked, settings, device, hints, resolution=resolution, minutes=minutes
+    )
+    if dry_run:
+        from raygan.cluster import launch
+
+        with StatusLine() as status:
+            lines = launch.dry_run(request, status)
+        print("\n".join(lines))
+    elif train_with_status(request):
         print(f"The model is in {out.rstrip('/')}/model, and sample sheets are in {out.rstrip('/')}/samples.")
     else:
         print(f"The encoders are in {out.rstrip('/')}/encoders.")

@@ -13,13 +13,17 @@ from raygan.cluster.progress_actor import Event, Lost, ProgressActor, Started
 from raygan.cluster.signals import SAVING, GracefulStop, handling_stops, in_background, stop_at_once
 from raygan.cluster.trainer import REPORT_SECONDS, fit
 from raygan.errors import RayganError, Stopped
+from raygan.training.budget import Costs, seconds_after_each_phase
 from raygan.training.run import Run, Stop
 
 _START_SECONDS = 120  # Workers that have their nodes start well within this.
 
 
 class Monitor:
-    def __init__(self, run: Run, request: WorkerRequest, observer: Observer) -> None:
+    def __init__(
+        self, run: Run, request: WorkerRequest, observer: Observer, costs: Costs | None = None
+    ) -> None:
+        self._after = seconds_after_each_phase(run, costs) if costs else {}
         self._run, self._request, self._observer = run, request, observer
         self._reminder: Reminder | None = Reminder(request, observer.say, _START_SECONDS)
         self._has_stepped = False
@@ -69,7 +73,8 @@ class Monitor:
             self._observer.say(f"warning: {event.cause}. Starting again from the last checkpoint.")
         else:
             self._has_stepped = True
-            self._observer.progress(event)
+            later = self._after.get(event.phase, 0)
+            self._observer.progress(event._replace(seconds_left=event.seconds_left + later))
 
     def _on_signal(self, number: int, _: Any = None) -> None:
         if not self._has_stepped:

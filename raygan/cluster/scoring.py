@@ -20,7 +20,7 @@ from raygan.evaluation.evaluate import Evaluation, Plan, check_choices
 from raygan.evaluation.extractor_choice import ExtractorSources
 from raygan.evaluation.scorecard import Scorecard
 from raygan.files import is_local, locate, write_atomically
-from raygan.inference.model_folder import find_model
+from raygan.inference.model_folder import find_model, is_ready_model
 from raygan.inference.truncation import check_truncation
 from raygan.training.run import RUN, Run
 
@@ -74,7 +74,8 @@ def score(
         unchecked=unchecked,
     )
     evaluation = Evaluation(models, plan)
-    inputs = [str(store.path), *(candidate.folder for candidate in evaluation.candidates)]
+    folders = (candidate.folder for candidate in evaluation.candidates)
+    inputs = [str(store.path), *itertools.filterfalse(is_ready_model, folders)]
     map_chunks = choose_map(options.workers, options.device, inputs, observer.say)
     return evaluation, evaluation.run(map_chunks, observer.scored, observer.say)
 

@@ -22,6 +22,7 @@ from raygan.cluster.connection import is_embedded
 from raygan.cluster.progress_actor import Event, Started
 from raygan.cluster.ray_internals import elastic_trainer
 from raygan.cluster.restarts import ResizeError, Restarts
+from raygan.devices import OUT_OF_MEMORY
 from raygan.environment import worker_environment
 from raygan.errors import RayganError
 from raygan.files import is_local, remove_folder
@@ -112,7 +113,7 @@ def _work(run: Run, progress_actor: Any, stop: Stop | None) -> None:
     try:
         train(run, device, report, post, stop)
     except torch.OutOfMemoryError as error:
-        raise RayganError("The GPU ran out of memory. Lower the phase's batch_size, in a new run.") from error
+        raise RayganError(OUT_OF_MEMORY) from error
     except Exception as error:
         error.add_note(traceback.format_exc())  # Ray Train's callbacks get no traceback.
         raise

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from raygan.data.crops import Decoded, RandomCrop
+from raygan.data.crops import Crop, Decoded
+from raygan.data.layouts import SHAPE, LayoutTable
 from raygan.data.records import Box
 from raygan.data.subsets import Subset
 from raygan.data.tokenizers import PADDING, Tokenizer
@@ -28,9 +29,12 @@ class Batch(NamedTuple):
     second_tokens: Tensor  # Another caption of each photo, if that was asked for.
     boxes: Tensor  # [batch, 4]: left, top, width and height, as fractions of the image's side
     seed: int  # For all the noise that this micro-batch is trained with.
+    layouts: Tensor | None = None  # [batch, channels, 16, 16], for a phase that reads them
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch._make([*(tensor.to(device, non_blocking=True) for tensor in self[:-1]), self.seed])
+        return Batch._make(
+            each.to(device, non_blocking=True) if isinstance(each, Tensor) else each for each in self
+        )
 
 
 def random_batch(batch_size: int, image_size: int, words: int, vocabulary_size: int, seed: int = 0) -> Batch:
@@ -40,7 +44,8 @@ def random_batch(batch_size: int, image_size: int, words: int, vocabulary_size: 
     lengths = torch.randint(words // 2, words, (batch_size, 1), generator=random) + 1
     tokens = tokens * (torch.arange(words) < lengths)
     boxes = torch.rand(batch_size, 4, generator=random) / 4 + torch.tensor([0, 0, 0.5, 0.5])
-    return Batch(pixels, tokens, torch.arange(batch_size), tokens.roll(1, 0), boxes, seed)
+    layouts = torch.randn(batch_size, *SHAPE, generator=random)
+    return Batch(pixels, tokens, torch.arange(batch_size), tokens.roll(1, 0), boxes, seed, layouts)
 
 
 class _Example(NamedTuple):
@@ -63,7 +68,10 @@ class MicroBatches(Dataset[Batch]):
         image_size: int,
         settings: DataSettings,
         second_captions: bool = False,
+        layouts: LayoutTable | None = None,
     ) -> None:
+        """With `layouts`, each photo is cropped and mirrored as its layout is, and not at random."""
+        self._layouts = layouts
         self._captions_each = 2 if second_captions else 1
         self._subset = subset
         self._tokenizer = tokenizer
@@ -84,16 +92,18 @@ class MicroBatches(Dataset[Batch]):
         pixels = np.empty((self._batch_size, self._image_size, self._image_size, 3), np.uint8)
         tokens = np.full((self._captions_each, self._batch_size, self._words), PADDING)
         boxes = np.empty((self._batch_size, 4), np.float32)
+        layouts = [self._layouts[member] for member in members] if self._layouts else []
         for slot, member in enumerate(members):
             decoded, captions, box = self._example(member)
-            crop = RandomCrop(decoded, random)
+            crop = Crop(decoded, flipped=layouts[slot][1]) if layouts else Crop.random(decoded, random)
             pixels[slot], boxes[slot] = np.asarray(crop.photo), crop.box(box)
             order = random.permutation(len(captions))
             for view in range(self._captions_each):
                 caption = self._encode(captions[order[view % len(order)]], random)
                 tokens[view, slot, : len(caption)] = caption
         arrays = (pixels, tokens[0], self._subset.classes[members], tokens[-1], boxes)
-        return Batch._make([*map(torch.from_numpy, arrays), int(random.integers(2**63))])
+        stacked = torch.stack([layout for layout, _ in layouts]) if layouts else None
+        return Batch._make([*map(torch.from_numpy, arrays), int(random.integers(2**63)), stacked])
 
     def _example(self, member: int) -> _Example:
         if member in self._kept:

@@ -1,6 +1,7 @@
 """The papers' augmentation: resize, random square crop and random horizontal flip."""
 
 import io
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,19 +30,24 @@ class Decoded(NamedTuple):
         return cls(photo.copy(), stored_size, size, short_side)
 
 
-class RandomCrop:
-    def __init__(self, decoded: Decoded, random: np.random.Generator) -> None:
-        """Only the pixels that are kept get resampled."""
+class Crop:
+    def __init__(self, decoded: Decoded, place: Sequence[float] = (0.5, 0.5), flipped: bool = False) -> None:
+        """`place` is how far across and down it lies, from 0 to 1. Only kept pixels get resampled."""
         photo, self._stored_size, size, short_side = decoded
         scale = min(photo.size) / short_side
-        left, top = (int(random.random() * (int(side / scale + 1e-6) - size + 1)) for side in photo.size)
+        sides = zip(place, photo.size, strict=True)
+        left, top = (int(share * (int(side / scale + 1e-6) - size + 1)) for share, side in sides)
         edges = zip((left, top, left + size, top + size), photo.size * 2, strict=True)
         # Left, top, right and bottom, as fractions of the photo's sides.
         self._window = [min(edge * scale / side, 1) for edge, side in edges]
-        self._flipped = random.random() < 0.5
+        self._flipped = flipped
         x0, y0, x1, y1 = (edge * side for edge, side in zip(self._window, photo.size * 2, strict=True))
         crop = photo.resize((size, size), Image.Resampling.BILINEAR, (x0, y0, x1, y1))
         self.photo = crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if self._flipped else crop
+
+    @classmethod
+    def random(cls, decoded: Decoded, random: np.random.Generator) -> Self:
+        return cls(decoded, (random.random(), random.random()), random.random() < 0.5)
 
     def box(self, stored: Box | None) -> Box:
         """Maps a box from the stored photo's pixels to fractions of the crop's side, clipped to the crop."""

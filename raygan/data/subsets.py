@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from raygan.data.splitting import concepts, spare_photos
 from raygan.data.store import Split, Store
-from raygan.settings import HoldOut
+from raygan.settings import DataSettings, HoldOut
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,14 @@ def whole(split: Split) -> Subset:
 def _numbered(keys: Iterable[object]) -> NDArray[np.int64]:
     numbers: dict[object, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def subsets_for(store: Store, settings: DataSettings) -> tuple[Subset, Subset]:
+    """A run's photos for training and for validation. Under `max_photos`, the same ones for every seed."""
+    training, validation = training_and_validation(store, settings.validation_share, settings.hold_out)
+    if settings.max_photos:
+        training = training.where(np.random.default_rng(0).permutation(len(training)) < settings.max_photos)
+    return training, validation
 
 
 def training_and_validation(

@@ -3,10 +3,12 @@
 import functools
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import regex
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
 
 PADDING = 0
 # Scripts that are written without spaces give one word for each character.
@@ -17,6 +19,10 @@ _WORD = regex.compile(
 )
 # Emoji, signs, and the punctuation that stands for a word. \X keeps a flag or a joined emoji whole.
 _SYMBOL = regex.compile(r"(?=[\p{S}\p{Extended_Pictographic}\p{Co}\p{Cn}#%&@§‰])\X")
+_CORRECTABLE, _LONG_WORD = regex.compile("[a-z]{3,}"), 8
+# For each common training word, the words that are read as it, with spaces between. Under "" are the
+# English words that are near none, and that are therefore no misspellings either.
+Synonyms = Mapping[str, str]
 
 
 def split_words(caption: str) -> list[str]:
@@ -49,6 +55,10 @@ class Tokenizer(ABC):
         """The words and symbols that `encode` leaves out, in order."""
         return []
 
+    def replaced(self, caption: str) -> dict[str, str]:
+        """The words that `encode` reads as others, each with that other."""
+        return {}
+
     def decode(self, token: int) -> str:
         return self.vocabulary[token - 1]
 
@@ -65,12 +75,37 @@ class WordTokenizer(Tokenizer):
         return sorted({word for caption in captions for word in split_words(caption)})
 
     def encode(self, caption: str) -> list[int]:
-        return [self._indices[word] for word in split_words(caption) if word in self._indices]
+        return [
+            self._indices[word] for word in map(self._read, split_words(caption)) if word in self._indices
+        ]
 
     def unknown(self, caption: str) -> list[str]:
         text = _normalized(caption)
         found = sorted([*_WORD.finditer(text), *_SYMBOL.finditer(text)], key=lambda match: match.start())
-        return list(dict.fromkeys(match[0] for match in found if match[0] not in self._indices))
+        return list(dict.fromkeys(match[0] for match in found if self._read(match[0]) not in self._indices))
+
+    def _read(self, word: str) -> str:
+        return word
+
+
+class SynonymTokenizer(WordTokenizer):
+    """Reads any English word, or a misspelling of one, as the training word that is nearest in meaning."""
+
+    def __init__(self, vocabulary: Sequence[str], synonyms: Synonyms) -> None:
+        super().__init__(vocabulary)
+        self._meanings = {word: known for known, words in synonyms.items() for word in words.split()}
+        # Commonest first, since a tie goes to the first.
+        self._spellings = [*filter(None, synonyms), *filter(self._meanings.get, self._meanings)]
+
+    def replaced(self, caption: str) -> dict[str, str]:
+        return {word: known for word in split_words(caption) if (known := self._read(word)) not in (word, "")}
+
+    def _read(self, word: str) -> str:
+        if word not in self._meanings and word not in self._indices and _CORRECTABLE.fullmatch(word):
+            most_slips = 1 + (len(word) >= _LONG_WORD)
+            nearest = process.extractOne(word, self._spellings, scorer=OSA.distance, score_cutoff=most_slips)
+            word = nearest[0] if nearest else word
+        return self._meanings.get(word, word)
 
 
 class ClipTokenizer(Tokenizer):

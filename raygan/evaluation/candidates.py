@@ -6,14 +6,15 @@ from typing import Literal, Self
 
 import numpy as np
 from PIL import Image
+from upath import UPath
 
 from raygan.data.tokenizers import PADDING
 from raygan.errors import RayganError
 from raygan.evaluation.eval_set import EvalData, EvalSet
-from raygan.files import Location
+from raygan.files import Location, cache_folder, locate
 from raygan.inference.editing import Canvas
 from raygan.inference.model import Model
-from raygan.inference.model_folder import find_model, weights_sha256
+from raygan.inference.model_folder import find_model, is_ready_model, weights_sha256
 from raygan.inference.requests import PictureRequest
 
 # text: draw from the caption. edit: change a photo toward another caption.
@@ -32,7 +33,12 @@ class Candidate:
     @classmethod
     def at(cls, location: Location) -> Self:
         folder = find_model(location)
-        return cls(str(folder), weights_sha256(folder))
+        return cls(str(location if is_ready_model(location) else folder), weights_sha256(folder))
+
+    @property
+    def scores_folder(self) -> UPath:
+        """Nothing is written into the installed package."""
+        return (cache_folder() if is_ready_model(self.folder) else locate(self.folder)) / "scores"
 
     @functools.cached_property
     def model(self) -> Model:

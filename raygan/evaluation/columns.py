@@ -140,6 +140,7 @@ COLUMNS = {
     "fid": Column("FID ↓", ("inception",), _frechet, ".2f", PAPERS_SAMPLES),
     "kid": Column("KID ↓", ("inception",), _kernel, ".4f"),
     "fd_dinov2": Column("FD-DINOv2 ↓", ("dino",), _frechet, ".1f", PAPERS_SAMPLES),
+    "fd_clip": Column("FD-CLIP ↓", ("clip",), _frechet, ".2f", PAPERS_SAMPLES),
     "inception_score": Column("Inception Score ↑", ("classifier",), _inception_score, ".2f", PAPERS_SAMPLES),
     "r_precision": Column("R-precision ↑", ("encoders",), _r_precision, ".1%", PAPERS_SAMPLES),
     "clip_r_precision": Column("CLIP R-precision ↑", ("clip",), _r_precision, ".1%", PAPERS_SAMPLES),
@@ -157,7 +158,7 @@ COLUMNS = {
     "change_outside": Column("change outside it ↓", ("pixels",), partial(_change, False), ".3f", 100),
     "box_overlap": Column("box overlap ↑", ("colours",), _box_overlap, ".3f", 100),
 }
-_OF_SETS = ["fid", "kid", "fd_dinov2", "inception_score"]
+_OF_SETS = ["fid", "kid", "fd_dinov2", "fd_clip", "inception_score"]
 _OF_RETRIEVAL = ["r_precision", "clip_r_precision"]
 _OF_COLOURS = ["body_colour", "wings_colour", "crown_colour"]
 TASK_COLUMNS = {

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from raygan.data.bird_drawing import PALETTE, Colours
-from raygan.data.crops import Decoded, RandomCrop
+from raygan.data.crops import Crop, Decoded
 from raygan.data.photo_keys import are_among
 from raygan.data.records import Box
 from raygan.data.sources import drawn
@@ -64,7 +64,7 @@ class EvalSet:
         """The photo and its box, as training would show them."""
         row = self._split.read(int(self._rows[index % self.photos]), ["image", "box"])
         random = np.random.default_rng((self.seed, _CROPS, index))
-        crop = RandomCrop(Decoded.of(row["image"], size, zoom), random)
+        crop = Crop.random(Decoded.of(row["image"], size, zoom), random)
         return crop.photo, crop.box(row["box"])
 
     def colours(self, index: int) -> Colours:

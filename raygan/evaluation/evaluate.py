@@ -17,7 +17,7 @@ from raygan.evaluation.features import FeatureRequest, MapFunction, OnProgress, 
 from raygan.evaluation.metrics import DISTRACTORS, Estimate
 from raygan.evaluation.rows import SharedFeatures, rows_for
 from raygan.evaluation.scorecard import MODEL_ROW, Row, Score, Scorecard
-from raygan.files import Format, locate
+from raygan.files import Format
 from raygan.networks.encoders import fingerprint
 from raygan.settings import HoldOut
 
@@ -25,7 +25,7 @@ MAX_SAMPLES = 200_000
 MAX_DIVERSITY_PAIRS = 2_000
 MIN_DISTRACTOR_POOL = 256
 SCORES_VERSION = 1
-_OF_SETS = ("inception", "dino")
+_OF_SETS = ("inception", "dino", "clip")
 _OF_PAIRS = ("diversity", "pixel_diversity")
 _NO_PAIR = "The scores by DAMSM encoders need an image encoder. Name a pair with --judge."
 
@@ -109,7 +109,7 @@ class Evaluation:
         try:
             for candidate in unscored:
                 document = cards[candidate].model_dump(mode="json")
-                self._format(candidate).write(locate(candidate.folder) / "scores", document)
+                self._format(candidate).write(candidate.scores_folder, document)
         except OSError as error:
             say(f"The scores could not be saved: {error}")
         return [cards[candidate] for candidate in self.candidates]
@@ -173,7 +173,7 @@ class Evaluation:
         return Format("scores", f"{self.data.split}-{digest(facts)}.json", SCORES_VERSION)
 
     def _saved(self, candidate: Candidate) -> Scorecard | None:
-        saved, folder = self._format(candidate), locate(candidate.folder) / "scores"
+        saved, folder = self._format(candidate), candidate.scores_folder
         return Scorecard.model_validate(saved.read(folder)) if saved.is_in(folder) else None
 
     def _score(
@@ -280,6 +280,8 @@ class Evaluation:
         model = candidate.model
         if extractors[0] in ("inception", "classifier") and model.card.trained_against_inception:
             yield "The model was trained against Inception's features. FD-DINOv2 is independent."
+        if extractors[0] == "dino" and model.system.prior:
+            yield "The model's layouts come from DINOv2's patch features. FD-CLIP is independent."
         if extractors[0] == "clip" and model.card.trained_against_clip:
             yield "The model was trained against CLIP's features, which inflates this score."
         if extractors[0] not in self._pairs:

@@ -16,8 +16,8 @@ MIN_R_PRECISION, MIN_HITS = 0.04, 6
 class ExtractorSources:
     inception: str = PretrainedSettings().inception
     classifier: str = PretrainedSettings().inception
-    dino: str = "facebook/dinov2-small"
-    clip: str = "timm/vit_base_patch32_clip_224.openai"
+    dino: str = PretrainedSettings().dino
+    clip: str = PretrainedSettings().clip
     judge: str | None = None
 
 

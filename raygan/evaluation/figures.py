@@ -54,7 +54,7 @@ def stages_and_attention(
     model: Model, request: PictureRequest
 ) -> tuple[list[Image.Image], list[tuple[str, Image.Image]]]:
     """Each stage's image and the final one, and the last stage's attention map for each word."""
-    inputs = model.generator_inputs([request])
+    inputs = model.system.with_layout(model.generator_inputs([request]))
     generator, corrector = model.system.networks_for(inputs)
     stages = generator(inputs)
     images = [*generator.images(stages), *([model.system(inputs)] if corrector else [])]

@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from raygan.data import photos
 from raygan.data.pixels import to_images, to_pixels
+from raygan.data.tokenizers import SynonymTokenizer
 from raygan.devices import best_device, require_gpu
 from raygan.errors import RayganError, UnknownWordWarning
 from raygan.files import Location
@@ -42,6 +43,8 @@ class Model:
         self.can_edit = bool(system.reads)
         self.can_generate = not (card.needs_photo and self.can_edit)
         self.tokenizer = tokenizer_for(card.networks.encoders, card.vocabulary)
+        if card.synonyms:
+            self.tokenizer = SynonymTokenizer(card.vocabulary, card.synonyms)
         takes_box = system.generator.needs_box
         self.builder = RequestBuilder(
             card.recipe, self.tokenizer, self.image_size, self.can_generate, self.can_edit, takes_box
@@ -154,6 +157,10 @@ class Model:
 
     def unknown_words(self, caption: str) -> list[str]:
         return self.tokenizer.unknown(caption)
+
+    def replaced_words(self, caption: str) -> dict[str, str]:
+        """The words that the model reads as others that it knows better, each with that other."""
+        return self.tokenizer.replaced(caption)
 
     def draw(self, requests: Iterable[PictureRequest]) -> Iterator[NDArray[np.uint8]]:
         """The pixels for each request. Either all have a photo, or none has."""

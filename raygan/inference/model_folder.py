@@ -20,6 +20,7 @@ from raygan.settings import NO_PART, EncoderSettings, ModelSettings, Section
 
 MODEL = Format("model", "model.json", version=2, upgrades={1: lambda _: None})  # Version 2 only adds.
 ENCODERS = Format("encoders", "encoders.json", version=2, upgrades={1: lambda _: None})
+READY_PREFIX, READY_MODELS = "pretrained:", UPath(__file__).parent.parent / "pretrained"
 FOR_TEXT = "for_text."
 _ENCODER_PARTS = ("text_encoder.", "image_encoder.")
 
@@ -35,6 +36,7 @@ class Card(Section):
     corrects_text: bool = True  # The corrector, if any, has trained on pictures without a photo.
     networks: ModelSettings
     vocabulary: list[str]
+    synonyms: dict[str, str] = {}
 
 
 class EncodersCard(Section):
@@ -51,8 +53,17 @@ def weights_sha256(folder: UPath) -> str:
     return hashlib.sha256(read_whole(weights_file(folder))).hexdigest()[:12]
 
 
+def is_ready_model(location: Location) -> bool:
+    return isinstance(location, str) and location.startswith(READY_PREFIX)
+
+
+def portable(location: Location) -> str:
+    """A name that means the same to every worker. Each has the ready models in its own package."""
+    return str(location if is_ready_model(location) else locate(location))
+
+
 def find_model(location: Location) -> UPath:
-    path = locate(location)
+    path = _locate_model(location)
     for folder in (path, path / "model"):
         if MODEL.is_in(folder):
             return folder
@@ -71,7 +82,9 @@ def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def read_weights(folder: UPath, kind: Format = MODEL) -> dict[str, Tensor]:
-    return with_current_names(load(read_whole(weights_file(folder, kind))))
+    """A ready model stores its matrices in float16, to keep the package small."""
+    stored = with_current_names(load(read_whole(weights_file(folder, kind))))
+    return {name: each.float() if each.dtype == torch.float16 else each for name, each in stored.items()}
 
 
 def with_current_names(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -119,7 +132,7 @@ def read_model(folder: UPath) -> tuple[Card, System]:
 
 def read_encoders(location: Location) -> tuple[EncodersCard, Encoders]:
     """From their own folder, a run or a model."""
-    path = locate(location)
+    path = _locate_model(location)
     own_folder = next((folder for folder in (path, path / "encoders") if ENCODERS.is_in(folder)), None)
     if own_folder is None and not (MODEL.is_in(path) or MODEL.is_in(path / "model")):
         cause = "holds no encoders" if path.exists() else "does not exist"
@@ -150,6 +163,15 @@ def read_encoders(location: Location) -> tuple[EncodersCard, Encoders]:
 
 class NoImageEncoderError(RayganError):
     """A generator was imported with its text encoder alone."""
+
+
+def _locate_model(location: Location) -> UPath:
+    if not is_ready_model(location):
+        return locate(location)
+    ready = {READY_PREFIX + folder.name: folder for folder in READY_MODELS.iterdir() if MODEL.is_in(folder)}
+    if str(location) not in ready:
+        raise RayganError(f"There is no ready model {location}. Choose from {', '.join(sorted(ready))}.")
+    return ready[str(location)]
 
 
 def _only(weights: Mapping[str, Tensor], prefixes: tuple[str, ...]) -> dict[str, Tensor]:

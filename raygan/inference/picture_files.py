@@ -17,7 +17,7 @@ from raygan.data.tokenizers import split_words
 from raygan.errors import RayganError
 from raygan.files import locate, read_whole, write_atomically
 from raygan.inference.model import Model
-from raygan.inference.model_folder import find_model
+from raygan.inference.model_folder import portable
 from raygan.inference.provenance import encode_noted, is_same_picture, model_facts
 from raygan.inference.requests import PictureRequest
 
@@ -43,7 +43,7 @@ class PngDrawer:
     """Draws a chunk of requests as PNGs. It is pickled without its model, which each worker loads."""
 
     def __init__(self, location: str) -> None:
-        self._folder, self._facts = str(find_model(location)), model_facts(location)
+        self._folder, self._facts = portable(location), model_facts(location)
 
     @functools.cached_property
     def model(self) -> Model:

@@ -95,7 +95,7 @@ class _AveragingBlock(nn.Module):
         return torch.cat(branches, dim=1)
 
 
-class _Normalising(Pretrained):
+class Normalising(Pretrained):
     """For weights that expect ImageNet's normalisation."""
 
     mean: Tensor
@@ -110,7 +110,7 @@ class _Normalising(Pretrained):
         return ((images + 1) / 2 - self.mean) / self.deviation
 
 
-class VggDetails(_Normalising):
+class VggDetails(Normalising):
     """ImageNet VGG-16 up to relu2_2, at half the image's size."""
 
     setting = "vgg"
@@ -134,7 +134,7 @@ class VggDetails(_Normalising):
         return self.features(self.normalised(images))
 
 
-class ResNetPyramid(_Normalising):
+class ResNetPyramid(Normalising):
     """The outputs of ImageNet ResNet-18's stages, with its batch norms folded in."""
 
     setting = "resnet"
@@ -161,11 +161,11 @@ class ResNetPyramid(_Normalising):
         for name, conv in self._convs():
             _load_folded(conv, weights, name, self._norm_after(name), self._NORM_EPSILON)
 
-    def forward(self, images: Tensor) -> list[Tensor]:
+    def forward(self, images: Tensor, stages: int = 4) -> list[Tensor]:
         network = self.network
         # Pooling first is the same function, and leaves the activation a quarter of the values.
         maps = [network.maxpool(network.conv1(self.normalised(images))).relu()]
-        for stage in range(len(self.shapes(images.shape[-1]))):
+        for stage in range(len(self.shapes(images.shape[-1])[:stages])):
             maps.append(getattr(network, f"layer{stage + 1}")(maps[-1]))
         return maps[1:]
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -35,6 +35,7 @@ class Editor(Part, nn.Module):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.config: Any = self.Config.of(settings)
+        self.size = settings.image_size  # Of the pictures that `losses` gets.
 
     def losses(self, sources: Tensor, text: Text, targets: Tensor) -> dict[str, Tensor]:
         """How far it is from turning `sources` into `targets`, which show the caption."""
@@ -54,6 +55,9 @@ class MaskedEdit(NamedTuple):
 class MaskedEditor(Editor):
     """swift's: a U-Net that predicts which pixels the caption changes, and their new colours."""
 
+    class Config(CorrectorConfig):
+        editor_size: Literal[32, 64, 128, 256] | None = None
+
     @classmethod
     def declare(cls, settings: Settings) -> Iterator[Declaration]:
         yield from super().declare(settings)
@@ -64,7 +68,8 @@ class MaskedEditor(Editor):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         width, most = self.config.corrector_width, DecoderConfig.of(settings.generator).first_width
-        widths, options = widths_by_size(SMALLEST_SIZE, settings.image_size, width, most), BlockOptions()
+        self.size = min(self.size, self.config.editor_size or self.size)
+        widths, options = widths_by_size(SMALLEST_SIZE, self.size, width, most), BlockOptions()
         self.first = conv_block(3, width, options)
         self.halvings = nn.ModuleList(
             conv_block(inputs, outputs, options, halving=True)
@@ -77,7 +82,11 @@ class MaskedEditor(Editor):
         initialise_orthogonally(self)
 
     def forward(self, photos: Tensor, text: Text) -> Tensor:
-        return self.predict(photos, text).images
+        if photos.shape[-1] == self.size:
+            return self.predict(photos, text).images
+        small = F.adaptive_avg_pool2d(photos, self.size)
+        change = self.predict(small, text).images - small
+        return photos + F.interpolate(change, photos.shape[-1], mode="bilinear")
 
     def losses(self, sources: Tensor, text: Text, targets: Tensor) -> dict[str, Tensor]:
         edit = self.predict(sources, text)

@@ -31,3 +31,5 @@ class GeneratorInputs(NamedTuple):
     noise: Noise
     boxes: Tensor  # [batch, 4]: the subject's left, top, width and height, as fractions of the side
     photo: Photo = Photo()
+    layout: Tensor | None = None  # [batch, channels, 16, 16], for a generator that needs one
+    corners: Tensor | None = None  # [batch, 2]: in training, where the crop starts that it draws at full size

@@ -10,14 +10,20 @@ from raygan.networks.correctors import CORRECTORS, Corrector
 from raygan.networks.editors import EDITORS
 from raygan.networks.encoders import Encoders, declare_encoders
 from raygan.networks.generators import GENERATORS, Generator
+from raygan.networks.generators.layout import noise_parts
 from raygan.networks.image_encoder import IMAGE_ENCODERS
 from raygan.networks.inputs import GeneratorInputs, Photo, PhotoPart
+from raygan.networks.layout_prior import LayoutPrior, PriorConfig
 from raygan.parts import Declaration
 from raygan.settings import NO_PART, ModelSettings, Settings
 
 
 def has_editor(settings: ModelSettings) -> bool:
     return settings.corrector != NO_PART and settings.corrector in EDITORS.names()
+
+
+def has_prior(settings: ModelSettings) -> bool:
+    return GENERATORS[settings.generator.kind].needs_layout
 
 
 def has_corrector(settings: ModelSettings) -> bool:
@@ -36,6 +42,8 @@ def declare_model(settings: Settings) -> Iterator[tuple[str, Iterator[Declaratio
     """The name of each of the system's networks, with the settings that it declares."""
     model = settings.model
     yield "encoders", declare_encoders(settings)
+    if has_prior(model):
+        yield "prior", iter([("model.generator", PriorConfig)])
     yield "generator", GENERATORS[model.generator.kind].declare(settings)
     if has_editor(model):
         yield "editor", EDITORS[model.corrector].declare(settings)
@@ -48,6 +56,7 @@ class System(Encoders):
         # In the order of the phases, so that a later part's settings never change an earlier one's start.
         super().__init__(settings.encoders, vocabulary_size, text_only=text_only)
         self.settings, self.reads = settings, photo_parts(settings)
+        self.prior = LayoutPrior(settings) if has_prior(settings) else None
         self.generator = GENERATORS[settings.generator.kind](settings)
         self.generator.attach(self)
         has_details = IMAGE_ENCODERS[settings.encoders.backbones].has_details
@@ -97,10 +106,19 @@ class System(Encoders):
         corrector = parts.get("corrector") if self.corrects_text else None
         return cast(Generator, parts["generator"]), cast(Corrector | None, corrector)
 
+    def with_layout(self, inputs: GeneratorInputs) -> GeneratorInputs:
+        """With a layout from the prior, if the generator needs one and has none."""
+        if self.prior is None or inputs.layout is not None:
+            return inputs
+        return inputs._replace(
+            layout=self.prior.sample(inputs.text, inputs.noise.z, noise_parts(inputs.noise).layout)
+        )
+
     def forward(self, inputs: GeneratorInputs) -> Tensor:
         """The finished images."""
         if self.editor is not None and inputs.photo.pixels is not None:
             return self.editor(inputs.photo.pixels, inputs.text)
+        inputs = self.with_layout(inputs)
         generator, corrector = self.networks_for(inputs)
         features = generator(inputs).features[-1]
         image = generator.last_to_image(features)

@@ -13,6 +13,8 @@ from raygan.parts import Part, Registry
 from raygan.precision import full_precision
 from raygan.settings import BelowOne, EncoderSettings, PartConfig
 
+WORD_CONTEXT = 3  # A generator may read this many words on each side of a word.
+
 
 class Text(NamedTuple):
     words: Tensor  # [batch, words, features], zero at padding
@@ -23,14 +25,18 @@ class Text(NamedTuple):
     def select(self, rows: Tensor) -> "Text":
         return Text(self.words[rows], self.sentence[rows], self.mask[rows])
 
+    def mean_word(self) -> Tensor:
+        logits = torch.zeros_like(self.words[..., 0]) if self.attention_bias is None else self.attention_bias
+        return (logits.masked_fill(~self.mask, -torch.inf).softmax(1)[..., None] * self.words).sum(1)
+
     def blend(self, other: "Text", fraction: Tensor) -> "Text":
         """Interpolates toward `other`. The result has both captions' words, weighted in attention."""
-        fraction = fraction[:, None]
-        bias = [(1 - fraction).log().expand(self.mask.shape), fraction.log().expand(other.mask.shape)]
+        fraction, mask = fraction[:, None], F.pad(self.mask, (0, WORD_CONTEXT))
+        bias = [(1 - fraction).log().expand(mask.shape), fraction.log().expand(other.mask.shape)]
         return Text(
-            torch.cat([self.words, other.words], dim=1),
+            torch.cat([F.pad(self.words, (0, 0, 0, WORD_CONTEXT)), other.words], dim=1),
             self.sentence.lerp(other.sentence, fraction),
-            torch.cat([self.mask, other.mask], dim=1),
+            torch.cat([mask, other.mask], dim=1),
             torch.cat(bias, dim=1),
         )
 
@@ -84,6 +90,7 @@ class LstmEncoder(TextEncoder):
         dropout: BelowOne = 0.5
         pooling: Literal["last", "max"] = "last"
         sentence_scale: PositiveFloat | None = None
+        residual: bool = False
 
     config: Config
 
@@ -113,4 +120,7 @@ class LstmEncoder(TextEncoder):
         if scale := self.config.sentence_scale:
             # Cosine losses do not fix the vector's norm, which must be comparable to that of the noise.
             sentence = scale * F.rms_norm(sentence, sentence.shape[1:])
+        if self.config.residual:  # The LSTM keeps little of a word that its matching loss had no use for.
+            own = F.pad(embedded, (0, words.shape[2] - embedded.shape[2]))  # A wider one is cut.
+            words = words + F.rms_norm(own, own.shape[2:], eps=1e-6) * mask[..., None] / 2
         return Text(words, sentence, mask)

@@ -1,6 +1,14 @@
 """What each phase minimises."""
 
-from raygan.objectives import distillation, gan_phases, matching, penalties, picture_terms  # noqa: F401  They register.
+from raygan.objectives import (  # noqa: F401  They register.
+    denoising,
+    distillation,
+    gan_phases,
+    matching,
+    painting,
+    penalties,
+    picture_terms,
+)
 from raygan.objectives.base import OBJECTIVES, Objective, Terms, objective_class
 from raygan.objectives.terms import LOSSES, REGULARISERS, DiscriminatorPass, LossInputs, LossTerm, Regulariser
 

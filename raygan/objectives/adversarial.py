@@ -43,16 +43,19 @@ class _Member(NamedTuple):
 class Adversary:
     """One discriminator for each size of image, and with `loss.pyramid` a projected one after them."""
 
-    def __init__(self, objective: Objective[Any, Any], sizes: list[int]) -> None:
+    def __init__(self, objective: Objective[Any, Any], sizes: list[int], has_crop: bool = False) -> None:
+        """With `has_crop`, the first size is that of a crop, whose texture gets a projected one too."""
         settings, batch_size = objective.settings, objective.config.batch_size
         kind = DISCRIMINATORS[settings.discriminator.kind]
         loss = (kind.gan_loss or GAN_LOSSES[GanLossChoice.of(settings.loss).gan])()
         self._members = [_Member(str(size), kind(settings, size, batch_size), loss, 1) for size in sizes]
         self._image_encoder = objective.system.image_encoder if kind.reads_regions else None
-        self._stages, self._resnet = len(sizes), None
+        self._stages, self._pyramids = len(sizes), dict[int, int]()  # By image, the ResNet's stages.
         if weight := settings.loss.weight("pyramid"):
-            projected = ProjectedDiscriminator(settings, sizes[-1], batch_size)
-            self._members.append(_Member("pyramid", projected, projected.gan_loss(), weight))
+            for name, image, stages in [("crop_pyramid", 0, 1)] * has_crop + [("pyramid", -1, 0)]:
+                projected = ProjectedDiscriminator(settings, sizes[image], batch_size, stages)
+                self._members.append(_Member(name, projected, projected.gan_loss(), weight))
+                self._pyramids[image] = len(projected.heads)
             self._resnet = objective.backbone(ResNetPyramid)
         self.networks = nn.ModuleDict({member.name: member.network for member in self._members})
         self.shift = Translation.of(settings.discriminator).shift
@@ -81,7 +84,10 @@ class Adversary:
         if self.shift:
             shifts = batch.shifts.repeat(len(fakes[0]) // len(batch.shifts), 1)
             pairs = [(translated(real, batch.shifts), translated(fake, shifts)) for real, fake in pairs]
-        projected = [standardised(*map(self._resnet, pairs[-1]))] if self._resnet else []
+        projected = [
+            standardised(*(self._resnet(images, stages) for images in pairs[image]))
+            for image, stages in self._pyramids.items()
+        ]
         if self._image_encoder is not None:
             for stage, (real, fake) in enumerate(pairs):
                 encoded = self._image_encoder(fake)

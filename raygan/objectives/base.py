@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from raygan.data.batches import Batch
 from raygan.networks.backbones import Pretrained
-from raygan.networks.system import System, has_editor
+from raygan.networks.system import System, has_editor, has_prior
 from raygan.networks.text_encoder import Text
 from raygan.parts import Declaration, Registry
 from raygan.settings import Schedule, Settings
@@ -65,7 +65,12 @@ class Objective(ABC, Generic[Inputs, Outputs]):
         """The settings that it reads in this phase. See `Part.declare`."""
         yield phase, cls.Config
 
-    def backbone(self, kind: type[Pretrained]) -> Callable[[Tensor], Any]:
+    @classmethod
+    def reads_layouts(cls, settings: Settings) -> bool:
+        """Whether a batch must bring its photos' layouts."""
+        return has_prior(settings.model)
+
+    def backbone(self, kind: type[Pretrained]) -> Callable[..., Any]:
         """A frozen pretrained network, which all of the phase's parts share. Ask for it in a constructor."""
         if kind.setting not in self.backbones:
             self.backbones[kind.setting] = kind().eval()
@@ -97,7 +102,11 @@ OBJECTIVES: Registry[type[Objective[Any, Any]]] = Registry("objective", Objectiv
 
 
 def objective_class(settings: Settings, phase: str) -> type[Objective[Any, Any]]:
-    default = "distillation" if phase == "correction" and has_editor(settings.model) else phase
+    default = phase
+    if phase == "correction" and has_editor(settings.model):
+        default = "distillation"
+    if phase == "synthesis" and has_prior(settings.model):
+        default = "painting"
     return OBJECTIVES[str(settings.section(phase).get("objective") or default)]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from raygan.data.batches import Batch
@@ -66,8 +67,11 @@ class Distillation(Objective[DistillationInputs, tuple[Tensor, Tensor]]):
         noise = Noise(*(part[shared] for part in self.system.generator.noise(count, device)))
         spreads = (2 * torch.rand(count, 3, device=device) - 1)[shared]
         is_swapped = stratified_uniforms(rows) <= self.config.swapped_captions
+        layouts = None if batch.layouts is None else batch.layouts[shared]
         return DistillationInputs(
-            GeneratorInputs(self.system.text_encoder(batch.tokens), noise, batch.boxes[shared]),
+            GeneratorInputs(
+                self.system.text_encoder(batch.tokens), noise, batch.boxes[shared], layout=layouts
+            ),
             sources=torch.where(is_swapped, partners, rows),
             shifts=self._shift * spreads[:, :2],
             zooms=MOST_ZOOM ** spreads[:, 2:],
@@ -75,7 +79,12 @@ class Distillation(Objective[DistillationInputs, tuple[Tensor, Tensor]]):
 
     def forward(self, inputs: DistillationInputs) -> tuple[Tensor, Tensor]:
         """The pictures to edit, and what they should become."""
-        targets = translated(self.system(inputs.for_generator), inputs.shifts, inputs.zooms)
+        generator, size = self.system.generator, self._editor.size
+        drawn = generator.preview(inputs.for_generator)
+        if drawn.shape[-1] < size:
+            drawn = self.system(inputs.for_generator)
+        drawn = drawn if drawn.shape[-1] == size else F.adaptive_avg_pool2d(drawn, size)
+        targets = translated(drawn, inputs.shifts, inputs.zooms)
         return targets.index_select(0, inputs.sources).contiguous(memory_format=torch.channels_last), targets
 
     def losses(self, inputs: DistillationInputs, outputs: tuple[Tensor, Tensor]) -> Terms:

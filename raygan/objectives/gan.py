@@ -62,7 +62,7 @@ class GanObjective(Objective[GanInputs, GanOutputs]):
         self.image_size, self.photo_use = self.sizes[-1], PhotoUse.of(settings.section(phase))
         self._swapped_weight = SwappedWeight.of(settings.loss).swapped_pull
         self._penalty_every = PenaltyInterval.of(settings.loss).penalty_every
-        self.adversary = Adversary(self, self.sizes)
+        self.adversary = Adversary(self, self.sizes, self.has_crop(settings.model))
         self.discriminators = self.adversary.networks
         self.terms: list[LossTerm] = []
         self.regularisers: list[Regulariser] = []
@@ -90,6 +90,16 @@ class GanObjective(Objective[GanInputs, GanOutputs]):
     @abstractmethod
     def samples_condition(cls, model: ModelSettings) -> bool:
         """Whether the network that it trains has conditioning augmentation."""
+
+    @classmethod
+    def has_crop(cls, model: ModelSettings) -> bool:
+        """Whether the first of its images is a crop of the full-size picture."""
+        return False
+
+    def real_images(self, images: Tensor) -> tuple[list[Tensor], Tensor | None]:
+        """The photos at each of `image_sizes`, and where the crops start if it takes any."""
+        smaller = [F.interpolate(images, size, mode="bilinear", antialias=True) for size in self.sizes[:-1]]
+        return [*smaller, images], None
 
     @abstractmethod
     def generate(self, inputs: GeneratorInputs) -> Generated: ...
@@ -121,7 +131,7 @@ class GanObjective(Objective[GanInputs, GanOutputs]):
         swapped = has_photo & (uniforms <= dropout + self.photo_use.swapped_captions) & has_other
         caption_rows = torch.where(swapped, other, rows)
 
-        smaller = [F.interpolate(images, size, mode="bilinear", antialias=True) for size in self.sizes[:-1]]
+        reals, corners = self.real_images(images)
         inputs = GanInputs(
             views=[text.select(caption_rows) for text in texts],
             text_classes=batch.classes[caption_rows],
@@ -129,12 +139,14 @@ class GanObjective(Objective[GanInputs, GanOutputs]):
             boxes=batch.boxes,
             has_photo=has_photo,
             sample_weights=torch.where(swapped, self._swapped_weight, 1.0) * has_photo,
-            reals=[*smaller, images],
+            reals=reals,
             own_text=texts[0],
             wrong_text=texts[0].select(other),
             has_wrong=has_other,
             interpolation=torch.rand(len(images), 1, device=device),
             shifts=self.adversary.shift * (2 * torch.rand(len(images), 2, device=device) - 1),
+            layouts=batch.layouts,
+            corners=corners,
         )
         for term in self.terms:
             inputs = term.prepare(inputs)
@@ -142,9 +154,7 @@ class GanObjective(Objective[GanInputs, GanOutputs]):
 
     def forward(self, inputs: GanInputs) -> GanOutputs:
         photo = self.system.see(inputs.reals[-1], inputs.has_photo, self._reads) if self._reads else Photo()
-        views = [
-            self.generate(GeneratorInputs(text, inputs.noise, inputs.boxes, photo)) for text in inputs.views
-        ]
+        views = [self.generate(inputs.for_generator(text, photo)) for text in inputs.views]
         fakes = [_joined(stage) for stage in zip(*(view.images for view in views), strict=True)]
         return GanOutputs(views, photo, *self.adversary.inputs(inputs, fakes))
 
@@ -169,7 +179,16 @@ class GanObjective(Objective[GanInputs, GanOutputs]):
             regions, vector = (None, None) if encoded is None else (encoded[0][own], encoded[1][own])
             fakes, vectors = view.images[-1], None if encoded is None else encoded[1]
             given = LossInputs(
-                fakes, inputs.reals[-1], text, regions, vector, vectors, view, outputs.photo, inputs
+                fakes,
+                inputs.reals[-1],
+                text,
+                regions,
+                vector,
+                vectors,
+                view,
+                outputs.photo,
+                inputs,
+                outputs.for_discriminators,
             )
             groups += [term.weighted(given) for term in self.terms if not (number and term.first_view_only)]
         return summed(groups)

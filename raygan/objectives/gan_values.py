@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from raygan.networks.conditioning import Gaussian
-from raygan.networks.inputs import Noise, Photo
+from raygan.networks.inputs import GeneratorInputs, Noise, Photo
 from raygan.networks.text_encoder import Text
 
 # The real and the fake inputs of one discriminator: images, or frozen features of them.
@@ -26,6 +26,11 @@ class GanInputs(NamedTuple):
     has_wrong: Tensor  # if the batch has another class.
     interpolation: Tensor  # [batch, 1], from 0 to 1: where to blend the two views' features.
     shifts: Tensor  # [batch, 2]: the translation augmentation, as fractions of the side.
+    layouts: Tensor | None = None
+    corners: Tensor | None = None  # [batch, 2]: where a crop starts, as fractions of the side.
+
+    def for_generator(self, text: Text, photo: Photo) -> GeneratorInputs:
+        return GeneratorInputs(text, self.noise, self.boxes, photo, self.layouts, self.corners)
 
 
 class Generated(NamedTuple):

@@ -75,6 +75,10 @@ class Matching(Objective[MatchingInputs, tuple[Tensor, Tensor]]):
         }
         yield from ((phase, config) for config in used if used[config])
 
+    @classmethod
+    def reads_layouts(cls, settings: Settings) -> bool:
+        return False
+
     def prepare(self, batch: Batch) -> MatchingInputs:
         return MatchingInputs(to_images(batch.pixels), self.encode_captions(batch), batch.classes)
 

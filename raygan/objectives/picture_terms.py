@@ -10,7 +10,7 @@ from raygan.losses.contrastive import Margin, Temperature, nt_xent, ranking_loss
 from raygan.losses.damsm import Gammas, damsm_loss
 from raygan.networks.backbones import VggDetails
 from raygan.networks.generators import GENERATORS
-from raygan.networks.inputs import GeneratorInputs, Noise
+from raygan.networks.inputs import Noise
 from raygan.objectives.base import Terms
 from raygan.objectives.gan import GanObjective
 from raygan.objectives.gan_phases import Correction, Synthesis
@@ -131,9 +131,7 @@ class Reconstruction(PhotoTerm):
 
     def forward(self, inputs: LossInputs) -> Tensor:
         batch = inputs.batch
-        redrawn = self.objective.generate(
-            GeneratorInputs(batch.own_text, batch.noise, batch.boxes, inputs.photo)
-        )
+        redrawn = self.objective.generate(batch.for_generator(batch.own_text, inputs.photo))
         return distances.absolute_distance(redrawn.images[-1], inputs.reals, batch.has_photo)
 
 
@@ -146,7 +144,7 @@ class BlendedCaptions(LossTerm):
     def forward(self, inputs: LossInputs) -> Tensor:
         batch, adversary = inputs.batch, self.objective.adversary
         text = batch.own_text.blend(batch.wrong_text, torch.full_like(batch.sample_weights, 0.5))
-        blends = self.objective.generate(GeneratorInputs(text, batch.noise, batch.boxes, inputs.photo))
+        blends = self.objective.generate(batch.for_generator(text, inputs.photo))
         terms = adversary.generator_losses(batch, adversary.inputs(batch, blends.images)[0], text)
         return torch.stack(list(terms.values())).sum()
 
@@ -160,8 +158,9 @@ class Stillness(LossTerm):
     @classmethod
     def applies(cls, objective: type[GanObjective], settings: Settings) -> bool:
         """Only where the two pictures would differ in nothing but their caption."""
-        needs_box = GENERATORS[settings.model.generator.kind].needs_box
-        return issubclass(objective, Synthesis) and not (objective.reads(settings.model) or needs_box)
+        kind = GENERATORS[settings.model.generator.kind]
+        is_given_more = objective.reads(settings.model) or kind.needs_box or kind.needs_layout
+        return issubclass(objective, Synthesis) and not is_given_more
 
     def setup(self) -> None:
         self._pairs = self.objective.config.batch_size // self.SAMPLES_FOR_A_PAIR

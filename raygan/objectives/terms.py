@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from raygan.networks.inputs import Photo
 from raygan.networks.text_encoder import Text
 from raygan.objectives.base import Terms
-from raygan.objectives.gan_values import GanInputs, Generated
+from raygan.objectives.gan_values import DiscriminatorInputs, GanInputs, Generated
 from raygan.parts import Declaration, Registry
 from raygan.settings import PartConfig, Settings
 
@@ -55,6 +55,7 @@ class LossInputs(NamedTuple):
     generated: Generated
     photo: Photo
     batch: GanInputs
+    for_discriminators: list[DiscriminatorInputs]  # With `loss.pyramid`, the last are ResNet's features.
 
 
 class LossTerm(Term):

@@ -1,14 +1,14 @@
 """Which settings the chosen parts read, and so which are valid and which affect the weights."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from pydantic import ValidationError
 
 from raygan.errors import RayganError
 from raygan.networks.encoders import ENCODER_PARTS
-from raygan.networks.system import declare_model, photo_parts
+from raygan.networks.system import declare_model, has_prior, photo_parts
 from raygan.objectives import LOSSES, REGULARISERS, objective_class
 from raygan.parts import PARTS_VARIABLE, Declaration, blaming_own_parts, own_files
 from raygan.settings import NO_PART, PartConfig, Section, Settings, flatten, nest
@@ -60,9 +60,19 @@ def may_change(name: str) -> bool:
     """Whether a setting leaves the meaning of the steps already taken as it is."""
     return (
         name in ("recipe", "max_steps", "last_phase", "validation.samples")
-        or name.endswith((".epochs", ".images"))
+        or is_length(name)
         or name.startswith(("logging.", "runtime."))
     )
+
+
+def is_length(name: str) -> bool:
+    return name.endswith((".epochs", ".images"))
+
+
+def open_lengths(settings: Settings, explicit: Collection[str]) -> list[str]:
+    """The phases whose length the user has not stated."""
+    stated = {name.rpartition(".")[0] for name in explicit if is_length(name)}
+    return [phase for phase in settings.phases if settings.get(phase) and phase not in stated]
 
 
 def names_read_until(settings: Settings, phase: str) -> set[str]:
@@ -79,13 +89,24 @@ def first_phase_to_train(settings: Settings, network: str) -> str | None:
 
 
 def trains_encoders(settings: Settings, phase: str) -> bool:
-    """A phase that trains the encoders saves them. Any other phase saves a model."""
     return not set(_trains(settings, phase)).isdisjoint(ENCODER_PARTS)
+
+
+def makes_model(settings: Settings, phase: str) -> bool:
+    """Whether a phase saves a model. Those that come before any picture can be drawn save the encoders."""
+    is_before = (
+        first_phase_to_train(settings, "generator") in settings.phases[settings.phases.index(phase) + 1 :]
+    )
+    return not (trains_encoders(settings, phase) or is_before)
 
 
 def corrector_phase(settings: Settings) -> str | None:
     """The first phase that trains what `model.corrector` names."""
     return first_phase_to_train(settings, "corrector") or first_phase_to_train(settings, "editor")
+
+
+def reads_layouts(settings: Settings, phase: str) -> bool:
+    return objective_class(settings, phase).reads_layouts(settings)
 
 
 def reads_regions(settings: Settings) -> bool:
@@ -133,6 +154,8 @@ def _trains(settings: Settings, phase: str) -> tuple[str, ...]:
 
 def _owner(settings: Settings, name: str) -> str | None:
     """The first phase that a common setting affects, or None for all of them."""
+    if name == "model.generator.noise" and has_prior(settings.model):
+        return first_phase_to_train(settings, "prior")
     if name == "model.corrector":
         return settings.phases[-1] if settings.model.corrector == NO_PART else corrector_phase(settings)
     is_of_gan = name.startswith(("model.generator.", "discriminator."))

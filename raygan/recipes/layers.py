@@ -19,6 +19,11 @@ NOT_SETTINGS = ("description", "extends", "at_tiny_size", "at_paper_size", "unde
 SWEEP_RESULT = "The best of a sweep"  # How the description of a sweep's best.yaml starts.
 Parsed = TypeVar("Parsed", bound=BaseModel)
 OTHER_LENGTH = {"epochs": "images", "images": "epochs"}
+GENERATOR_KIND = "model.generator.kind"
+# With this generator a recipe means its earlier design, whose runs and models bear the same name.
+EARLIER_DESIGNS: dict[tuple[UPath, str], UPath] = {
+    (UPath(BUILT_IN / "swift.yaml"), "modulated"): UPath(BUILT_IN / "swift-1.yaml")
+}
 
 
 def names() -> list[str]:
@@ -48,6 +53,12 @@ def explicit_names(recipe: str, size: Size, overrides: Mapping[str, Any]) -> lis
     return sorted(merge(layer.values for layer in layers_of(recipe, size, overrides) if layer.is_explicit))
 
 
+def design_for(recipe: str, generator: str) -> dict[str, str]:
+    """The override, if any is needed, with which a recipe goes on from a run or a model of this generator."""
+    is_earlier = any((path, generator) in EARLIER_DESIGNS for path, _ in _lineage(find(recipe)))
+    return {GENERATOR_KIND: generator} if is_earlier else {}
+
+
 class Layer(NamedTuple):
     values: Mapping[str, Any]
     is_explicit: bool
@@ -59,6 +70,8 @@ def layers_of(recipe: str, size: Size, overrides: Mapping[str, Any]) -> list[Lay
     """Later layers win: each ancestor and then its size, the paper's protocol if asked for, the overrides."""
     layers, of_protocol, last = [], [], Layer(overrides, True)
     for path, document in _lineage(find(recipe)):
+        if earlier := EARLIER_DESIGNS.get((path, str(overrides.get(GENERATOR_KIND)))):
+            document = _read(earlier)
         is_complete = "extends" not in document or str(document.get("description")).startswith(SWEEP_RESULT)
         layer = functools.partial(Layer, is_explicit=path.parent != UPath(BUILT_IN), is_complete=is_complete)
         layers.append(layer({key: value for key, value in document.items() if key not in NOT_SETTINGS}))

@@ -20,6 +20,28 @@ def resolve(recipe: str, size: Size, overrides: Overrides | None = None, *, stri
     return _resolved(recipe, size, overrides or {})
 
 
+def at_resolution(recipe: str, size: Size, overrides: Overrides, pixels: int) -> dict[str, Any]:
+    """The override that makes the finished pictures this large: the number of stages, or the one's size."""
+    from raygan.networks.generators import GENERATORS
+    from raygan.recipes.declared import MAX_IMAGE_SIZE
+
+    model = _resolved(recipe, size, overrides).model
+    own, scale = model.generator, model.image_size // model.generator.sizes[-1]
+    if own.get("stages"):
+        name, values = "stages", {scale * own.first_size << more: 1 + more for more in range(4)}
+    else:
+        name, values = "first_size", {scale * each: each for each in GENERATORS[own.kind].first_sizes}
+    possible = [side for side in values if side <= MAX_IMAGE_SIZE]
+    if pixels not in possible:
+        sides = ", ".join(map(str, possible))
+        raise RayganError(
+            f"--resolution is {pixels}. At {size} size, {find(recipe).stem} draws at {sides} px."
+        )
+    if overrides.get(f"model.generator.{name}", values[pixels]) != values[pixels]:
+        raise RayganError(f"--resolution and model.generator.{name} disagree. Leave one out.")
+    return {f"model.generator.{name}": values[pixels]}
+
+
 def refuse_unread(variants: Sequence[tuple[str, Overrides]], size: Size, *, strict: bool = True) -> None:
     """Each setting that the user states must be read under one of these recipes with their overrides.
 

@@ -17,7 +17,7 @@ from raygan.environment import worker_environment
 from raygan.errors import RayganError
 from raygan.files import locate
 from raygan.inference.model import Model
-from raygan.inference.model_folder import find_model
+from raygan.inference.model_folder import portable
 from raygan.serve.bodies import MAX_UNFINISHED
 from raygan.serve.errors import RETRY_SECONDS
 from raygan.serve.ingress import GRACE_SECONDS, Ingress
@@ -50,7 +50,7 @@ def build(arguments: Mapping[str, Any]) -> serve.Application:
         deployment = serve.deployment(GeneratorReplica, name="Generator").options(
             max_ongoing_requests=2 * MAX_REQUESTS_IN_A_BATCH, **replica
         )
-        generator = deployment.bind(str(find_model(location)))
+        generator = deployment.bind(portable(location))
     if editing.can_edit:
         actor = copy.deepcopy(replica["ray_actor_options"])
         for name, value in ALLOCATOR_SETTINGS.items():
@@ -59,7 +59,7 @@ def build(arguments: Mapping[str, Any]) -> serve.Application:
         deployment = serve.deployment(EditorReplica, name="Editor").options(
             max_ongoing_requests=MAX_REQUESTS_IN_A_BATCH, **replica | {"ray_actor_options": actor}
         )
-        editor = deployment.bind(str(find_model(options.editor or location)))
+        editor = deployment.bind(portable(options.editor or location))
     # Slots for both queues and for unfinished uploads, so that none of them blocks the others.
     room = 2 * options.queue + 3 * MAX_REQUESTS_IN_A_BATCH * replica["autoscaling_config"]["max_replicas"]
     ingress = serve.deployment(Ingress).options(

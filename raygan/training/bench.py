@@ -24,37 +24,53 @@ WARM_UP_STEPS = {"cpu": 2, "cuda": 5}
 FEWEST_STEPS = 3
 
 
-def bench(settings: Settings, phase: str, seconds: float, random_backbones: bool) -> dict[str, Any]:
-    """Take steps for about this long on one device, and report the median step."""
-    device = best_device()
-    runtime, schedule = Runtime.choose(device, settings.runtime), settings.schedule(phase)
-    system = initial_system(settings, CUB_VOCABULARY)
-    work_alone(device)
-    step = Step(system, settings, phase, runtime)
-    for network in () if random_backbones else (system, step.objective.backbones):
-        load_backbones(network, settings.pretrained)
-    numbers = itertools.count(1)
-    average = EMA(system, step.objective.trains, schedule.average_half_life_images)
-    images = settings.images_per_step(phase)
-    words = settings.data.words or PUBLISHED_WORDS
-    batch = random_batch(schedule.batch_size, step.objective.image_size, words, CUB_VOCABULARY)
+class StepTimer:
+    """A phase's real step, on new networks and a random batch."""
 
-    def timed_step() -> float:
+    def __init__(self, settings: Settings, phase: str, vocabulary_size: int, random_backbones: bool) -> None:
+        self.device = best_device()
+        self.runtime, schedule = Runtime.choose(self.device, settings.runtime), settings.schedule(phase)
+        system = initial_system(settings, vocabulary_size)
+        work_alone(self.device)
+        self.step = step = Step(system, settings, phase, self.runtime)
+        for network in () if random_backbones else (system, step.objective.backbones):
+            load_backbones(network, settings.pretrained)
+        self._numbers, self._images = itertools.count(1), settings.images_per_step(phase)
+        self._average = EMA(system, step.objective.trains, schedule.average_half_life_images)
+        words = settings.data.words or PUBLISHED_WORDS
+        batch = random_batch(schedule.batch_size, step.objective.image_size, words, vocabulary_size)
+        self._batches = [batch] * settings.micro_batches_per_step
+
+    def one(self) -> float:
         start = time.perf_counter()
-        step([batch.to(device)] * settings.micro_batches_per_step, next(numbers))
-        average.update(images, images)
-        if device.type == "cuda":
+        self.step([batch.to(self.device) for batch in self._batches], next(self._numbers))
+        self._average.update(self._images, self._images)
+        if self.device.type == "cuda":
             torch.cuda.synchronize()
         return time.perf_counter() - start
 
-    for _ in range(WARM_UP_STEPS[device.type]):
-        timed_step()
-    times: list[float] = []
-    while len(times) < FEWEST_STEPS or sum(times) < seconds:
-        times.append(timed_step())
-    peak_bytes = _peak_bytes(device)
+    def many(self, seconds: float) -> list[float]:
+        """Each step's seconds, for about this long after warming up."""
+        for _ in range(WARM_UP_STEPS[self.device.type]):
+            self.one()
+        times: list[float] = []
+        while len(times) < FEWEST_STEPS or sum(times) < seconds:
+            times.append(self.one())
+        return times
+
+    def peak_bytes(self) -> int:
+        if self.device.type == "cuda":
+            return torch.cuda.max_memory_allocated()
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def bench(settings: Settings, phase: str, seconds: float, random_backbones: bool) -> dict[str, Any]:
+    """Take steps for about this long on one device, and report the median step."""
+    timer = StepTimer(settings, phase, CUB_VOCABULARY, random_backbones)
+    device, runtime, schedule = timer.device, timer.runtime, settings.schedule(phase)
+    times, peak_bytes, images = timer.many(seconds), timer.peak_bytes(), settings.images_per_step(phase)
     with torch.compiler.set_stance("force_eager"), FlopCounterMode(display=False) as counter:
-        timed_step()
+        timer.one()
     return {
         "recipe": settings.recipe,
         "size": settings.size,
@@ -72,9 +88,3 @@ def bench(settings: Settings, phase: str, seconds: float, random_backbones: bool
         "gflop_per_image": round(counter.get_total_flops() / images / 1e9, 3),
         "peak_memory_gb": round(peak_bytes / 1e9, 2),
     }
-
-
-def _peak_bytes(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.max_memory_allocated()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from raygan.data.batches import random_batch
 from raygan.errors import RayganError
+from raygan.networks.layout_finder import DinoPatches
+from raygan.networks.pretrained import load_pretrained
 from raygan.objectives.base import Terms, build_objective, summed
 from raygan.parts import blaming_own_parts, own_files
 from raygan.settings import PUBLISHED_WORDS, RuntimeSettings, Settings
@@ -24,6 +26,8 @@ def build_networks(settings: Settings) -> None:
         load_backbones(system, settings.pretrained)
         for phase in settings.active_phases:
             load_backbones(build_objective(system, settings, phase).backbones, settings.pretrained)
+        if system.prior:
+            load_pretrained(DinoPatches(), settings.pretrained)
     if settings.size == "tiny":  # At paper size this would take long here, so only the workers do it.
         try_own_parts(settings, Runtime.choose(torch.device("cpu"), RuntimeSettings(precision="float32")))
 

@@ -1,7 +1,8 @@
 """Fitting a new run to its data, and refusing data that it cannot learn from."""
 
+import math
 import statistics
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +13,20 @@ from raygan.data.store import Store
 from raygan.data.subsets import Subset
 from raygan.data.tokenizers import split_words
 from raygan.errors import RayganError
+from raygan.inference.model_folder import find_model, read_card
 from raygan.networks.discriminators import DISCRIMINATORS
 from raygan.networks.generators import GENERATORS
 from raygan.networks.text_encoder import TEXT_ENCODERS, tokenizer_for
-from raygan.settings import PUBLISHED_WORDS, Settings
+from raygan.recipes.declared import open_lengths
+from raygan.settings import FIRST_SIZE, PUBLISHED_WORDS, Settings
+from raygan.training.synonyms import find_synonyms
 
 LEAST_KNOWN_WORDS = 0.5
 LEAST_KEPT_WORDS = 0.9  # The published length keeps 93% of CUB's words.
 MOST_WORDS = 256
+MOST_SCALING = 4
 _PHOTOS_MEASURED = 33
+_FAIR_UPSCALE = 1.5
 _POOLING = "model.encoders.pooling"
 
 
@@ -49,9 +55,34 @@ def fitted_to_captions(
     is_open = encoders.get("pooling") and not (
         pretrained.encoders or pretrained.model or _POOLING in explicit
     )
-    if is_open and not settings.data.words and words > PUBLISHED_WORDS:
+    if is_open and words > PUBLISHED_WORDS:
         changes[_POOLING] = "max"
     return settings.changed(changes), vocabulary
+
+
+def with_scaled_lengths(settings: Settings, explicit: Collection[str], photos: int) -> Settings:
+    """A recipe's lengths suit `data.reference_photos`. Four times the photos get twice the images."""
+    if not (reference := settings.data.reference_photos):
+        return settings
+    scale = np.clip(np.sqrt(photos / reference), 1 / MOST_SCALING, MOST_SCALING)
+    lengths = {
+        f"{phase}.images": settings.schedule(phase).images for phase in open_lengths(settings, explicit)
+    }
+    return settings.changed({name: math.ceil(scale * images) for name, images in lengths.items() if images})
+
+
+def synonyms_for(
+    settings: Settings, vocabulary: list[str], training: Subset, say: Callable[[str], object]
+) -> dict[str, str]:
+    if not (settings.data.synonyms and vocabulary):  # A pretrained tokenizer has none, and knows every word.
+        return {}
+    learned = set[str]()
+    if settings.pretrained.model:
+        card = read_card(find_model(settings.pretrained.model))
+        learned = set(card.synonyms or card.vocabulary)
+    known = set(vocabulary)
+    captions = (" ".join(filter(known.__contains__, split_words(each))) for each in training.captions())
+    return find_synonyms(captions, learned, settings.pretrained, say)
 
 
 def _caption_length(lengths: NDArray[np.int64]) -> int:
@@ -64,6 +95,22 @@ def _caption_length(lengths: NDArray[np.int64]) -> int:
 def photo_side(settings: Settings) -> int:
     """The shorter side that stored photos need, so that training never enlarges one that was shrunk."""
     return max(PHOTO_SIDE, int(settings.model.image_size * settings.data.resize_before_crop))
+
+
+def fitted_to_photos(settings: Settings, explicit: Collection[str], training: Subset) -> Settings:
+    """A generator that suits any size draws no larger than the photos are, unless it is told to."""
+    own, kind = settings.model.generator, GENERATORS[settings.model.generator.kind]
+    if not kind.grows or FIRST_SIZE in explicit or settings.pretrained.model:
+        return settings
+    side = _typical_side(training)
+    suitable = [size for size in kind.first_sizes if size <= min(own.first_size, side * _FAIR_UPSCALE)]
+    return settings.changed({FIRST_SIZE: max(suitable, default=kind.first_sizes[0])})
+
+
+def _typical_side(training: Subset) -> int:
+    rows = training.rows[np.linspace(0, len(training) - 1, _PHOTOS_MEASURED, dtype=int)].tolist()
+    files = (training.split.read(row, ["image"])["image"] for row in set(rows))
+    return statistics.median_high(min(upright_size(file)) for file in files)
 
 
 def refuse_unfit_data(settings: Settings, store: Store, training: Subset) -> None:
@@ -79,12 +126,11 @@ def refuse_unfit_data(settings: Settings, store: Store, training: Subset) -> Non
             f"{store.photo_side} px.\nGive their source to --data, or prepare it again with "
             f"--photo-side {photo_side(settings)}."
         )
-    rows = training.rows[np.linspace(0, len(training) - 1, _PHOTOS_MEASURED, dtype=int)].tolist()
-    photos = [training.split.read(row, ["image", "masks"]) for row in set(rows)]
-    side = statistics.median_high(min(upright_size(photo["image"])) for photo in photos)
-    are_drawn = photos[0]["masks"] is not None  # Flat shapes, which stand in for real data at any size.
+    side = _typical_side(training)
+    # Flat shapes, which stand in for real data at any size.
+    are_drawn = training.split.read(0, ["masks"])["masks"] is not None
     if size > side * settings.data.max_upscale and not are_drawn:
         raise RayganError(
             f"The model draws at {size} px, and these photos have about {side} px, so it would learn blur.\n"
-            f"Train a smaller model, or set data.max_upscale={-(-size // side)} to enlarge them anyway."
+            f"Give a lower --resolution, or set data.max_upscale={-(-size // side)} to enlarge them anyway."
         )

@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from raygan.environment import LOOPBACK
 from raygan.settings import Schedule
 from raygan.training.deepspeed_internals import link_optimizer_state, skip_shared_memory_op
+from raygan.training.muon import Muon, hidden_matrices
 from raygan.training.runtime import Runtime
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -48,10 +49,14 @@ class Engine:
         learning_rate: float,
         accumulation: int,
         runtime: Runtime,
+        muon_rate: float = 0,
     ) -> None:
+        """With a `muon_rate`, Muon steps the hidden matrices. It needs them whole, so ZeRO must be off."""
         self.networks = networks
         self._learning_rate, self._is_sharded = learning_rate, runtime.zero_stage > 0
-        self._weights = {name: weight for name, weight in networks.named_parameters() if weight.requires_grad}
+        self._trained = {name: weight for name, weight in networks.named_parameters() if weight.requires_grad}
+        matrices = hidden_matrices(networks) if muon_rate else set()
+        self._weights = {name: weight for name, weight in self._trained.items() if weight not in matrices}
         # DeepSpeed's own "Adam" has weight decay, and it clips gradients unless told not to.
         self._adam = torch.optim.Adam(self._weights.values(), learning_rate, schedule.betas, fused=True)
         config: dict[str, Any] = {
@@ -72,6 +77,14 @@ class Engine:
         if not self._is_sharded:
             self._engine.enable_backward_allreduce = dist.get_world_size() > 1
             networks.to(memory_format=runtime.memory_format)
+        self._muon = Muon(
+            {name: weight for name, weight in self._trained.items() if weight in matrices},
+            torch.bfloat16 if runtime.bfloat16 else torch.float32,
+        )
+        # DeepSpeed takes one optimiser, and steps it once the gradients are averaged.
+        self._adam.register_step_post_hook(
+            lambda adam, *_: self._muon.step(muon_rate * adam.param_groups[0]["lr"] / learning_rate)
+        )
 
     def backward_and_step(
         self, loss: Tensor, clipping: tuple[list[nn.Parameter], float] | None = None
@@ -87,7 +100,7 @@ class Engine:
         self._engine.step()
 
     def set_trainable(self, trainable: bool) -> None:
-        for weight in self._weights.values():
+        for weight in self._trained.values():
             weight.requires_grad_(trainable)
 
     def scale_learning_rate(self, factor: float) -> None:
@@ -98,7 +111,7 @@ class Engine:
 
         Every worker must call it, since under ZeRO each has a share.
         """
-        state = {}
+        state = {f"{name}/momentum": momentum for name, momentum in self._muon.momenta.items()}
         for name, weight in self._weights.items():
             own = self._adam.state[self._shard if self._is_sharded else weight]
             state[f"{name}/step"] = own["step"]
@@ -109,6 +122,8 @@ class Engine:
 
     def load(self, weights: Mapping[str, Tensor], optimizer_state: Mapping[str, Tensor]) -> None:
         self.networks.load_state_dict(weights)
+        for name, momentum in self._muon.momenta.items():
+            momentum.copy_(optimizer_state[f"{name}/momentum"])
         stepped = {next(iter(self._weights)): self._shard} if self._is_sharded else self._weights
         for name, values in stepped.items():
             # Fused Adam walks memory in order, so each moment must have its weight's layout.

@@ -18,10 +18,11 @@ from raygan.networks.system import System
 from raygan.networks.text_encoder import tokenizer_for
 from raygan.objectives import Terms
 from raygan.parts import blaming_own_parts
-from raygan.recipes.declared import trains_encoders
+from raygan.recipes.declared import reads_layouts, trains_encoders
 from raygan.training import checkpoints
 from raygan.training.checks import try_own_parts
 from raygan.training.ema import EMA
+from raygan.training.layouts import layout_table
 from raygan.training.progress import Progress, Throughput
 from raygan.training.publishing import publish_encoders
 from raygan.training.recorder import Recorder, recording
@@ -91,6 +92,11 @@ class Phase:
         self.settings, self.schedule, self.training = run.settings, run.settings.schedule(name), subsets[0]
         self.images_per_step = self.settings.images_per_step(name)
         self.first_step, self.last_step = run.steps_done(name) + 1, last_step
+        self.layouts = None
+        if system.prior and reads_layouts(self.settings, name):
+            self.layouts = layout_table(
+                run, self.training, system.prior.statistics, context.runtime, context.hosts, context.warn
+            )
         self.step = Step(system, self.settings, name, context.runtime)
         load_backbones(self.step.objective.backbones, self.settings.pretrained)
         self.ema = EMA(system, self.step.objective.trains, self.schedule.average_half_life_images)
@@ -164,6 +170,7 @@ class Phase:
             image_size=self.step.objective.image_size,
             settings=self.settings.data,
             second_captions=self.step.objective.second_captions,
+            layouts=self.layouts,
         )
         per_step = self.settings.micro_batches_per_step
         steps = range(self.first_step - 1, self.last_step)
@@ -175,9 +182,11 @@ class Phase:
         return (batch.to(device) for batch in loader)
 
     def _decay(self, step: int) -> float:
+        own, steps = self.schedule, self.run.steps_wanted(self.name)
+        ramps = [step / own.warmup_steps] if own.warmup_steps else []
+        ramps += [(steps + 1 - step) / (own.cooldown * steps)] if own.cooldown else []
         epoch = (step - 1) * self.images_per_step // len(self.training)
-        decays = epoch // self.schedule.decay_every_epochs
-        return max((1 - self.schedule.decay) ** decays, self.schedule.decay_floor)
+        return max((1 - own.decay) ** (epoch // own.decay_every_epochs), own.decay_floor) * min([1, *ramps])
 
 
 def _read_losses(steps: list[Terms], last_step: int) -> dict[str, float]:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from raygan.files import write_atomically
-from raygan.recipes.declared import completed, may_change, names_read_until
+from raygan.files import copy_tree, write_atomically
+from raygan.recipes.declared import completed, may_change, names_read_until, reads_layouts
 from raygan.settings import flatten
 from raygan.training.run import Run
 
@@ -22,6 +22,8 @@ def reuse_phases(run: Run, reuse_from: Iterable[Run]) -> None:
             if line["phase"] not in source.phases_after(phase)
         )
         write_atomically(run.metrics_file, "".join(lines).encode())
+        if reads_layouts(run.settings, phase):
+            copy_tree(source.layouts_folder, run.layouts_folder)
         steps = run.steps_wanted(phase)
         write_atomically(run.checkpoint_file(phase, steps), source.checkpoint_file(phase, steps).read_bytes())
 

@@ -12,15 +12,22 @@ from raygan import recipes
 from raygan.data.prepare import fingerprint_of, is_store, prepare
 from raygan.data.sources import Hints, read_source, refuse_absent
 from raygan.data.store import STORE, Store
-from raygan.data.subsets import training_and_validation
+from raygan.data.subsets import subsets_for
 from raygan.devices import Device
 from raygan.errors import RayganError
 from raygan.files import is_partial, locate, remove_folder
-from raygan.inference.model_folder import read_encoders
+from raygan.inference.model_folder import find_model, portable, read_card, read_encoders
 from raygan.locks import LOCK, held
 from raygan.networks.pretrained import is_weights_file
 from raygan.settings import Settings, Size, flatten
-from raygan.training.data_fit import fitted_to_captions, photo_side, refuse_unfit_data
+from raygan.training.data_fit import (
+    fitted_to_captions,
+    fitted_to_photos,
+    photo_side,
+    refuse_unfit_data,
+    synonyms_for,
+    with_scaled_lengths,
+)
 from raygan.training.phase_reuse import reuse_phases
 from raygan.training.resuming import resumed_settings, with_defaults_of
 from raygan.training.run import OWN_STORE, RUN, DataRecord, Run, RunRecord
@@ -46,6 +53,8 @@ class TrainRequest:
     device: Device | None = None
     hints: Hints = field(default_factory=Hints)
     strict: bool = True  # Refuse settings that nothing reads. Sweeps and ablations check their own.
+    resolution: int | None = None
+    minutes: float | None = None
 
 
 @contextlib.contextmanager
@@ -69,15 +78,25 @@ def planned_run(
         elif like:
             settings = with_defaults_of(like, settings, explicit)
         store = _store_for(request, folder, saved, partial(preparer, photo_side=photo_side(settings)), say)
-        training, _ = training_and_validation(store, settings.data.validation_share, settings.data.hold_out)
+        training, _ = subsets_for(store, settings.data)
         if saved:
-            words = saved.record.vocabulary
+            words, synonyms = saved.record.vocabulary, saved.record.synonyms
         else:
+            settings = settings if like else fitted_to_photos(settings, explicit, training)
             refuse_unfit_data(settings, store, training)
             settings, words = fitted_to_captions(settings, explicit, words, training)
+            settings = settings if like else with_scaled_lengths(settings, explicit, len(training))
+            synonyms = synonyms_for(settings, words, training, say)
         data = DataRecord(store=str(store.path), fingerprint=store.fingerprint, training_photos=len(training))
         stated = None if saved and saved.record.explicit is None else explicit
-        record = RunRecord(settings=settings, explicit=stated, data=data, vocabulary=words)
+        record = RunRecord(
+            settings=settings,
+            explicit=stated,
+            data=data,
+            minutes=saved.record.minutes if saved else None,
+            vocabulary=words,
+            synonyms=synonyms,
+        )
         yield Run(folder, record, check_held)
 
 
@@ -119,12 +138,17 @@ def _settings_for(
     )
     # Version 1 accepted settings that nothing reads, and its runs resume with the command that began them.
     strict = request.strict and not (saved and saved.record.explicit is None)
-    asked = _with_absolute_paths(recipes.resolve(request.recipe, size, request.overrides, strict=strict))
+    overrides = dict(request.overrides)
+    if earlier := saved.settings.model if saved else start and read_card(find_model(str(start))).networks:
+        overrides = recipes.design_for(request.recipe, earlier.generator.kind) | overrides
+    if request.resolution:
+        overrides |= recipes.at_resolution(request.recipe, size, overrides, request.resolution)
+    asked = _with_absolute_paths(recipes.resolve(request.recipe, size, overrides, strict=strict))
     if asked.validation.judge:
         read_encoders(asked.validation.judge)
-    settings, words = with_start(asked, saved)
+    explicit = recipes.explicit_names(request.recipe, size, overrides)
+    settings, words = with_start(asked, saved, explicit)
     before, after = flatten(asked.model_dump()), flatten(settings.model_dump())
-    explicit = recipes.explicit_names(request.recipe, size, request.overrides)
     for name in explicit:
         if name in before and before[name] != after.get(name):
             source = asked.pretrained.model or asked.pretrained.encoders
@@ -140,10 +164,10 @@ def _with_absolute_paths(settings: Settings) -> Settings:
     paths = {
         f"pretrained.{name}": source
         for name, source in settings.pretrained
-        if source and (name in ("encoders", "model") or is_weights_file(source))
+        if source and (name in ("encoders", "model") or is_weights_file(source) or locate(source).is_dir())
     }
     paths["validation.judge"] = settings.validation.judge
-    return settings.changed({name: path and str(locate(path)) for name, path in paths.items()})
+    return settings.changed({name: path and portable(path) for name, path in paths.items()})
 
 
 def is_unused(folder: UPath) -> bool:
@@ -152,11 +176,15 @@ def is_unused(folder: UPath) -> bool:
     return not folder.is_file() and all(name in (OWN_STORE, LOCK) or is_partial(name) for name in names)
 
 
+def refuse_used(folder: UPath) -> None:
+    if not is_unused(folder):
+        raise RayganError(f"{folder} is not empty and is not a run. Give a new folder to --out.")
+
+
 def _saved_run(folder: UPath) -> Run | None:
     if RUN.is_in(folder):
         return Run.open(folder)
-    if not is_unused(folder):
-        raise RayganError(f"{folder} is not empty and is not a run. Give a new folder to --out.")
+    refuse_used(folder)
     return None
 
 

@@ -10,7 +10,7 @@ class Progress(NamedTuple):
     step: int
     steps: int
     images_per_second: float
-    seconds_left: float  # In this phase.
+    seconds_left: float  # In this phase. The driver adds those of the later phases.
     data_wait: float  # The fraction of the time spent waiting for batches.
 
 

@@ -161,4 +161,5 @@ def _card(run: Run) -> Card:
         regions_trained=ENCODERS.read(run.encoders_folder)["regions_trained"],
         networks=model,
         vocabulary=run.record.vocabulary,
+        synonyms=run.record.synonyms,
     )

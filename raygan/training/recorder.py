@@ -10,7 +10,7 @@ from torch import Tensor
 
 from raygan.data.subsets import Subset
 from raygan.networks.system import System
-from raygan.recipes.declared import trains_encoders
+from raygan.recipes.declared import makes_model, trains_encoders
 from raygan.training import checkpoint_files
 from raygan.training.checkpoints import finite_copy
 from raygan.training.logger import MetricsLogger
@@ -61,7 +61,7 @@ class Recorder:
                 self.logger.sheet_write(step, publisher.sheet()),
                 publisher.model_write(step, validation),
             ]
-        elif step == run.steps_wanted(phase):
+        elif step == run.steps_wanted(phase) and trains_encoders(run.settings, phase):
             writes.append(functools.partial(publish_encoders, run, self.averaged))
         writes += [
             self.logger.upload(),
@@ -83,7 +83,7 @@ class Recorder:
 def recording(
     run: Run, phase: str, averaged: System, subsets: tuple[Subset, Subset], warn: Callable[[str], object]
 ) -> Iterator[Recorder]:
-    has_model = not trains_encoders(run.settings, phase)
+    has_model = makes_model(run.settings, phase)
     publisher = Publisher(run, phase, averaged, *subsets, warn) if has_model else None
     with contextlib.closing(MetricsLogger(run, phase)) as logger, Saver(run, warn) as saver:
         yield Recorder(run, phase, averaged, logger, saver, publisher, warn)

@@ -5,12 +5,19 @@ from typing import Any
 
 from raygan.errors import RayganError
 from raygan.files import locate
-from raygan.recipes.declared import completed, may_change, term_weights
-from raygan.settings import Settings, flatten
+from raygan.recipes.declared import completed, is_length, may_change, open_lengths, term_weights
+from raygan.settings import FIRST_SIZE, Settings, flatten
 from raygan.training.run import Run
 from raygan.training.starting import is_start_of
 
-_CHOSEN_AT_START = ("micro_batches", "data.words", "model.encoders.pooling", "runtime.precision")
+_CHOSEN_AT_START = (
+    "micro_batches",
+    "data.words",
+    "data.max_photos",
+    FIRST_SIZE,
+    "model.encoders.pooling",
+    "runtime.precision",
+)
 _PATHS = ("pretrained.", "validation.judge")
 _MOST_NAMED = 4
 
@@ -23,6 +30,8 @@ def with_defaults_of(run: Run, asked: Settings, explicit: Collection[str]) -> Se
 
     def is_kept(name: str) -> bool:
         is_open = name in _CHOSEN_AT_START and name in now and now[name] is None
+        if is_length(name):  # They may have been fitted to the data, or to a budget.
+            return is_same_recipe and name.rpartition(".")[0] in open_lengths(asked, stated)
         return is_open or (is_same_recipe and name not in stated and not may_change(name))
 
     before = dict.fromkeys(term_weights(asked), 0) | before
@@ -49,7 +58,8 @@ def resumed_settings(
             f"{run.folder} holds a run with other settings: its {differences}.\n"
             "Repeat its settings to resume it, or give a new folder to --out."
         )
-    if kept := [name for name in now if now[name] != of_recipe.get(name) and name not in _CHOSEN_AT_START]:
+    changed = (name for name in now if now[name] != of_recipe.get(name))
+    if kept := [name for name in changed if not (name in _CHOSEN_AT_START or is_length(name))]:
         say(f"The run keeps its own settings: {_listed([f'{name}={now[name]}' for name in kept])}.")
     # A run's model card never changes, and version 1's also has settings that nothing reads.
     return settings.changed(flatten(run.settings.model.model_dump(), "model."))

@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from upath import UPath
 
 from raygan.data.store import STORE, Store
-from raygan.data.subsets import Subset, training_and_validation
+from raygan.data.subsets import Subset, subsets_for
 from raygan.errors import RayganError
-from raygan.files import Format, read_whole, remove_folder, write_atomically
+from raygan.files import Format, copy_tree, read_whole, remove_folder, write_atomically
 from raygan.locks import Check, unchecked
 from raygan.settings import NO_PART, Section, Settings
 
@@ -43,7 +43,9 @@ class RunRecord(Section):
     settings: Settings
     explicit: list[str] | None  # The settings that the user stated. Version 1 did not record them.
     data: DataRecord
+    minutes: float | None = None  # The budget that its lengths were fitted to.
     vocabulary: list[str]
+    synonyms: dict[str, str] = {}
 
 
 class Stop(NamedTuple):
@@ -99,6 +101,10 @@ class Run:
         return self.folder / "start"
 
     @property
+    def layouts_folder(self) -> UPath:
+        return self.folder / "layouts"
+
+    @property
     def best_folder(self) -> UPath:
         return self.folder / "best"
 
@@ -109,9 +115,7 @@ class Run:
 
     def subsets(self, store: Store) -> tuple[Subset, Subset]:
         """The photos for training, and those for validation."""
-        return training_and_validation(
-            store, self.settings.data.validation_share, self.settings.data.hold_out
-        )
+        return subsets_for(store, self.settings.data)
 
     def best(self) -> dict[str, Best]:
         """By task, the checkpoints that `best/` is made of."""
@@ -169,21 +173,12 @@ class Run:
         places = (self.folder / "set-aside" / str(number) for number in itertools.count(1))
         aside = next(place for place in places if not place.exists())
         for path in (self.model_folder, self.best_folder, self.metrics_file, self.folder / RUN.filename):
-            _copy(path, aside / path.name)
+            copy_tree(path, aside / path.name)
         self.save()
         if self.best_folder.exists():
             self.save_best({task: best for task, best in self.best().items() if best.phase not in outdated})
         # Last phase first: if this is cut short, no phase outlives one that it depends on.
         for phase, kind in itertools.product(reversed(outdated), _PHASE_FOLDERS):
-            _copy(self.folder / kind / phase, aside / kind / phase)
+            copy_tree(self.folder / kind / phase, aside / kind / phase)
             remove_folder(self.folder / kind / phase)
         return aside
-
-
-def _copy(source: UPath, target: UPath) -> None:
-    """By reading and writing, since SFTP and others cannot copy."""
-    if source.is_dir():
-        for child in source.iterdir():
-            _copy(child, target / child.name)
-    elif source.exists():
-        write_atomically(target, read_whole(source))

@@ -1,5 +1,7 @@
 """What a run starts from: fresh weights, encoders that are brought in, or a model to fine-tune."""
 
+from collections.abc import Collection
+
 import torch
 from torch import nn
 from upath import UPath
@@ -10,6 +12,7 @@ from raygan.inference.model_folder import (
     ENCODERS,
     MODEL,
     find_model,
+    is_ready_model,
     read_card,
     read_encoders,
     read_model,
@@ -18,10 +21,11 @@ from raygan.inference.model_folder import (
     write_encoders,
 )
 from raygan.networks.encoders import ENCODER_PARTS, fingerprint
+from raygan.networks.generators import GENERATORS
 from raygan.networks.pretrained import load_pretrained, pretrained_in
 from raygan.networks.system import System
 from raygan.recipes.declared import completed, reads_regions
-from raygan.settings import PretrainedSettings, Settings, Size, flatten
+from raygan.settings import FIRST_SIZE, PretrainedSettings, Settings, Size, flatten
 from raygan.training.run import Run
 
 TINY_PIXELS = 64
@@ -74,7 +78,9 @@ def keep_start(run: Run) -> None:
 
 def is_start_of(run: Run, location: str) -> bool:
     """Whether the model or encoders there are those of which the run keeps a copy."""
-    if not locate(location).exists():  # The original may be removed once the run has begun.
+    if not (
+        is_ready_model(location) or locate(location).exists()
+    ):  # The original may be removed once the run has begun.
         pretrained = run.settings.pretrained
         return locate(location).name == locate(pretrained.model or pretrained.encoders or "").name
     if run.settings.pretrained.model:
@@ -85,7 +91,9 @@ def is_start_of(run: Run, location: str) -> bool:
     )
 
 
-def with_start(settings: Settings, saved: Run | None) -> tuple[Settings, list[str]]:
+def with_start(
+    settings: Settings, saved: Run | None, explicit: Collection[str] = ()
+) -> tuple[Settings, list[str]]:
     """The settings with the sizes of the starting model or encoders, and their vocabulary."""
     source, networks, words = settings.pretrained, settings.model, list[str]()
     if source.encoders and source.model:
@@ -105,11 +113,12 @@ def with_start(settings: Settings, saved: Run | None) -> tuple[Settings, list[st
         networks, words = networks.model_copy(update={"encoders": pair.networks}), pair.vocabulary
     if source.model:
         has_copy = saved and is_resumed and MODEL.is_in(saved.start_folder)
-        return _with_model(settings, saved.start_folder if saved and has_copy else find_model(source.model))
+        folder = saved.start_folder if saved and has_copy else find_model(source.model)
+        return _with_model(settings, folder, explicit)
     return completed(settings.model_copy(update={"model": networks})), words
 
 
-def _with_model(settings: Settings, folder: UPath) -> tuple[Settings, list[str]]:
+def _with_model(settings: Settings, folder: UPath, explicit: Collection[str]) -> tuple[Settings, list[str]]:
     """The recipe still says whether there is an ACM or a corrector, so that either can be added."""
     card, _ = read_model(folder)
     own, brought = settings.model, card.networks
@@ -125,12 +134,14 @@ def _with_model(settings: Settings, folder: UPath) -> tuple[Settings, list[str]]
     if has_other_structure or (brought.get("acm") and not own.get("acm")):
         raise misfit
     taken = ["encoders.", "generator.", *["acm_width"] * bool(brought.get("acm"))]
-    taken += ["corrector_"] * (brought.corrector == own.corrector)
+    taken += ["corrector_", "editor_"] * (brought.corrector == own.corrector)
     values = {
         f"model.{name}": value
         for name, value in flatten(brought.model_dump()).items()
         if name.startswith(tuple(taken))
     }
+    if FIRST_SIZE in explicit and GENERATORS[brought.generator.kind].grows:
+        values[FIRST_SIZE] = max(values[FIRST_SIZE], own.generator.first_size)
     settings = completed(settings.changed(values))
     with torch.device("meta"):
         shapes = System(settings.model, len(card.vocabulary) + 1).state_dict()

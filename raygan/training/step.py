@@ -1,6 +1,7 @@
 """One training step: the discriminators are updated, then the generator, on the same fakes."""
 
 import contextlib
+import dataclasses
 import functools
 import math
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,8 @@ class Step:
     """Takes a step on this worker's share of the micro-batches. It never reads from the device."""
 
     def __init__(self, system: System, settings: Settings, phase: str, runtime: Runtime) -> None:
+        if settings.schedule(phase).muon_learning_rate:
+            runtime = dataclasses.replace(runtime, zero_stage=0)
         total, workers = settings.micro_batches_per_step, dist.get_world_size()
         # Which of a step's micro-batches are this worker's. Some workers may have one more than others.
         self.own = range(dist.get_rank(), total, workers)
@@ -40,11 +43,15 @@ class Step:
         for frozen in (system, objective.backbones):
             frozen.to(runtime.device).to(memory_format=runtime.memory_format)
 
-        def engine(networks: nn.Module, rate: float) -> Engine:
-            return Engine(networks.to(runtime.device), schedule, rate * scale, accumulation, runtime)
+        def engine(networks: nn.Module, rate: float, muon_rate: float = 0) -> Engine:
+            return Engine(
+                networks.to(runtime.device), schedule, rate * scale, accumulation, runtime, muon_rate * scale
+            )
 
         # By their prefix in a checkpoint.
-        self.engines = {"learner": engine(objective.trainable, schedule.learning_rate)}
+        self.engines = {
+            "learner": engine(objective.trainable, schedule.learning_rate, schedule.muon_learning_rate)
+        }
         if objective.discriminators is not None:
             self.engines["discriminators"] = engine(
                 objective.discriminators, objective.config.discriminator_learning_rate

@@ -1,6 +1,6 @@
 """The kinds of discriminator."""
 
-from raygan.networks.discriminators import boxed, capsule, convolutional, galip, residual  # noqa: F401  Each registers itself.
+from raygan.networks.discriminators import boxed, capsule, convolutional, galip, patch, residual  # noqa: F401  Each registers itself.
 from raygan.networks.discriminators.base import (
     DISCRIMINATORS,
     Discriminator,

@@ -36,6 +36,8 @@ class Generator(Part, nn.Module):
     Config: ClassVar[type[PartConfig]] = FirstStageConfig
     first_sizes: ClassVar[tuple[int, ...]] = (16, 32, 64, 128, 256)
     needs_box: ClassVar[bool] = False
+    needs_layout: ClassVar[bool] = False  # If so, the model has a prior that draws one.
+    grows: ClassVar[bool] = False  # Whether its weights fit the same generator at a larger size.
     needs_image_encoder: ClassVar[bool] = False  # If so, a loaded model keeps it, and `attach` gets it.
     gives_features: ClassVar[bool] = True  # Whether its last stage has features at the image's size, for DCM.
     to_images: nn.ModuleList
@@ -75,6 +77,10 @@ class Generator(Part, nn.Module):
         return [
             to_image(features) for to_image, features in zip(self.to_images, stages.features, strict=True)
         ]
+
+    def preview(self, inputs: GeneratorInputs) -> Tensor:
+        """The finished image, or a smaller one if that is cheaper."""
+        return self.last_to_image(self(inputs).features[-1])
 
     def word_attention(self, stages: Stages, inputs: GeneratorInputs) -> list[Tensor]:
         """For each stage that attends to words, a map of each word: [batch, words, height, width]."""

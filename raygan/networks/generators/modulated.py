@@ -1,4 +1,4 @@
-"""swift's generator: one stage, in which the noise lays a picture out and the words then colour it."""
+"""swift-1's generator: one stage, in which the noise lays a picture out and the words then colour it."""
 
 from collections.abc import Iterator
 

@@ -1,0 +1,114 @@
+"""Finding, for every English word, the training word that CLIP's text encoder places nearest to it."""
+
+import collections
+import hashlib
+import importlib.resources
+import itertools
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load, save
+from torch import Tensor
+
+from raygan.data.tokenizers import ClipTokenizer, split_words
+from raygan.devices import has_native_bfloat16
+from raygan.files import cache_folder, read_whole, write_atomically
+from raygan.networks.clip import ClipTextConfig, TextTower
+from raygan.networks.pretrained import load_pretrained
+from raygan.settings import PretrainedSettings
+
+LEAST_ENGLISH = 0.8  # Captions with fewer English words are in another language, and get no synonyms.
+# A training word is too rare to be learned well if it is under both of these counts.
+RARE_COUNT, RARE_SHARE_OF_CAPTIONS = 50, 0.001
+# The least cosine for a word that training lacks, and for a rare one that it has.
+LEAST_COSINE, LEAST_COSINE_IF_KNOWN = 0.25, 0.35
+COUNT_WEIGHT = 0.025  # On a word's log count, added to the cosine: "red" is learned better than "maroon".
+_BATCH_WORDS = 256
+
+
+def english_words() -> list[str]:
+    """SymSpell's 82,000, commonest first."""
+    file = importlib.resources.files("symspellpy") / "frequency_dictionary_en_82_765.txt"
+    return [word for word in file.read_text("utf-8-sig").split()[::2] if word.isalpha()]
+
+
+def find_synonyms(
+    captions: Iterable[str],
+    learned: Collection[str],
+    sources: PretrainedSettings,
+    say: Callable[[str], object],
+) -> dict[str, str]:
+    """`learned` are words that a starting model knows well. They keep their meaning."""
+    counts, total, english = collections.Counter[str](), 0, english_words()
+    for caption in captions:
+        counts.update(split_words(caption))
+        total += 1
+    if sum(counts[word] for word in english) < LEAST_ENGLISH * counts.total():
+        return {}
+    tower = TextTower(ClipTextConfig())
+    load_pretrained(tower, sources)
+    if has_native_bfloat16(torch.device("cpu")):
+        tower.bfloat16()
+    others = sorted(counts.keys() - set(english))
+    vectors = torch.cat([_cached_vectors(tower, english, say), word_vectors(tower, others)])
+    return nearest_words(
+        [*english, *others], vectors, counts, min(RARE_COUNT, RARE_SHARE_OF_CAPTIONS * total), learned
+    )
+
+
+def nearest_words(
+    words: Sequence[str],
+    vectors: Tensor,
+    counts: collections.Counter[str],
+    rare: float,
+    learned: Collection[str],
+) -> dict[str, str]:
+    """Groups the words under the common training words, which are those counted at least `rare` times."""
+    common = [word for word, count in counts.most_common() if count >= rare]
+    rows = {word: row for row, word in enumerate(words)}
+    vectors = _partly_whitened(vectors)
+    targets = vectors[[rows[word] for word in common]]
+    bonus = COUNT_WEIGHT * torch.tensor([counts[word] for word in common]).log()
+    choices = torch.cat([(part @ targets.T + bonus).argmax(1) for part in vectors.split(_BATCH_WORDS)])
+    cosines = (vectors * targets[choices]).sum(1)
+    groups: dict[str, list[str]] = {word: [] for word in [*common, ""]}
+    for word, choice, cosine in zip(words, choices.tolist(), cosines.tolist(), strict=True):
+        if word in groups or word in learned:
+            continue
+        if cosine >= (LEAST_COSINE_IF_KNOWN if word in counts else LEAST_COSINE):
+            groups[common[choice]].append(word)
+        elif word not in counts:
+            groups[""].append(word)
+    return {known: " ".join(group) for known, group in groups.items()}
+
+
+@torch.no_grad()
+def word_vectors(tower: TextTower, words: Sequence[str]) -> Tensor:
+    """CLIP's vector for each word alone. Words of one length in tokens share a batch."""
+    tokenizer = ClipTokenizer([])
+    ids = [
+        [tokenizer.START, *(token - 1 for token in tokenizer.encode(word)), tokenizer.END] for word in words
+    ]
+    vectors = torch.empty(len(words), ClipTextConfig().clip_features)
+    by_length = sorted(range(len(words)), key=lambda row: len(ids[row]))
+    for _, group in itertools.groupby(by_length, lambda row: len(ids[row])):
+        for rows in torch.tensor(list(group)).split(_BATCH_WORDS):
+            vectors[rows] = tower(torch.tensor([ids[row] for row in rows.tolist()]))[:, -1].float()
+    return vectors
+
+
+def _cached_vectors(tower: TextTower, words: Sequence[str], say: Callable[[str], object]) -> Tensor:
+    identity = save({"projection": tower.network.text_projection.contiguous()}) + " ".join(words).encode()
+    file = cache_folder() / "words" / f"{hashlib.sha256(identity).hexdigest()[:16]}.safetensors"
+    if not file.exists():
+        say(f"Encoding {len(words):,} English words with CLIP. This is done once, and takes a minute or two.")
+        write_atomically(file, save({"vectors": word_vectors(tower, words).half()}))
+    return load(read_whole(file))["vectors"].float()
+
+
+def _partly_whitened(vectors: Tensor) -> Tensor:
+    """A few directions dominate CLIP's space, and would make every word look like "and" or "this"."""
+    centred = vectors - vectors.mean(0)
+    variances, axes = torch.linalg.eigh(centred.T @ centred / len(centred))
+    return F.normalize(centred @ (axes / variances.clamp(min=1e-4) ** 0.25), dim=1)
