@@ -16,6 +16,9 @@ _JEMALLOC_SETTINGS = (
     "narenas:1,oversize_threshold:0,lg_extent_max_active_fit:20,thp:always,"
     "dirty_decay_ms:-1,muzzy_decay_ms:-1"
 )
+# How long a thread spins for another before it sleeps. At OpenMP's 300,000, a step beside one busy program
+# spends nearly all its time spinning for a thread that is not running.
+_SPINS = "10000"
 
 
 def worker_environment(*, on_gpu: bool) -> dict[str, str]:
@@ -23,7 +26,12 @@ def worker_environment(*, on_gpu: bool) -> dict[str, str]:
     if on_gpu:
         return parts_environment() | {"DS_ACCELERATOR": "cuda"}
     # Ray leaves a node's GPUs visible to workers that ask for none.
-    return parts_environment() | {"DS_ACCELERATOR": "cpu", "CUDA_VISIBLE_DEVICES": ""} | _allocator()
+    return (
+        parts_environment()
+        | {"DS_ACCELERATOR": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+        | _allocator()
+        | {"GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", _SPINS)}
+    )
 
 
 def _allocator() -> dict[str, str]:

@@ -61,7 +61,7 @@ def test_the_time_after_a_phase_is_that_of_the_later_ones(run):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "pixels"), [("swift", 64), ("swift", 512), ("dm-gan", 128), ("stackgan", 128), ("df-gan", 64)]
+    ("recipe", "pixels"), [("swift", 64), ("swift", 512), ("dm-gan", 128), ("stackgan", 512), ("df-gan", 64)]
 )
 def test_a_resolution_is_the_finished_pictures_side(recipe, pixels):
     assert resolve(recipe, "paper", at_resolution(recipe, "paper", {}, pixels)).model.image_size == pixels

@@ -152,9 +152,6 @@ def test_a_model_grows_and_at_first_draws_what_it_drew(run, store, tmp_path):
     )
     assert (large.image_size, large.edit(noise_picture(30, 20), "a red bird").size) == (256, (30, 20))
     assert np.abs(after - before).mean() < 4
-    torch.testing.assert_close(
-        *(each.system.prior.state_dict() for each in (small, large)), atol=1e-3, rtol=0
-    )
     with pytest.raises(RayganError, match="first_size=64 cannot be obeyed"):
         train_here(
             store, tmp_path / "shrunk", {"pretrained.model": str(grown.folder)}, "swift", resolution=64

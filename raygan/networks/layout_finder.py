@@ -32,7 +32,8 @@ class DinoPatches(Normalising):
             image_size=518,
         )
         transformers.logging.disable_progress_bar()
-        self.network, found = transformers.Dinov2Model.from_pretrained(
+        model: Any = transformers.Dinov2Model
+        self.network, found = model.from_pretrained(
             None, config=config, state_dict=dict(weights), output_loading_info=True
         )
         if found["missing_keys"] or not config.num_hidden_layers:
@@ -98,7 +99,7 @@ def _two_means(scores: Tensor) -> tuple[Tensor, Tensor]:
 
 def _background(images: Tensor, mask: Tensor) -> Tensor:
     """Blurred, and filled in behind the subject, whose colours must come from the caption."""
-    weights = (1 - F.max_pool2d(mask, 3, 1, 1)).square() + 1e-3 * (1 - mask) + _TINY
+    weights = (1 - 2 * F.max_pool2d(mask, 3, 1, 1)).relu()  # Exactly 0, or the generator would amplify it.
     cells = torch.arange(SIDE, device=mask.device)
-    blur = (-((cells[:, None] - cells) / BACKGROUND_BLUR).square() / 2).exp() + 1e-3
-    return blur @ (F.adaptive_avg_pool2d(images, SIDE) * weights) @ blur / (blur @ weights @ blur)
+    blur = (-((cells[:, None] - cells) / BACKGROUND_BLUR).square() / 2).exp() + 0.01
+    return blur @ (F.adaptive_avg_pool2d(images, SIDE) * weights) @ blur / (blur @ weights @ blur + _TINY)

@@ -101,7 +101,7 @@ class LayoutPrior(nn.Module):
         self.doublings = nn.ModuleList(
             nn.ConvTranspose2d((level + 1) * width, level * width, 2, 2) for level in (2, 1)
         )
-        self.down = nn.ModuleList(_ResidualBlock(level * width, wide) for level in (2, 3))
+        self.down = nn.ModuleList(_ResidualBlock(level * width, wide) for level in (1, 2, 3))
         self.up = nn.ModuleList(_ResidualBlock(level * width, wide) for level in (2, 1))
         self.last = nn.Conv2d(width, channels, 3, padding=1)
         for name, weight in self.named_parameters():
@@ -131,8 +131,9 @@ class LayoutPrior(nn.Module):
         return coarse + (rest * DETAIL_DEVIATION + detail * sigma) * (DETAIL_DEVIATION / total)
 
     def _unet(self, inputs: Tensor, condition: Tensor) -> Tensor:
-        seen = [self.first(inputs.contiguous(memory_format=torch.channels_last)) + self.positions]
-        for halving, block in zip(self.halvings, self.down, strict=True):
+        features = self.first(inputs.contiguous(memory_format=torch.channels_last)) + self.positions
+        seen = [self.down[0](features, condition)]
+        for halving, block in zip(self.halvings, self.down[1:], strict=True):
             seen.append(block(halving(seen[-1]), condition))
         features = seen.pop()
         for doubling, block in zip(self.doublings, self.up, strict=True):

@@ -21,8 +21,7 @@ from raygan.settings import PretrainedSettings
 LEAST_ENGLISH = 0.8  # Captions with fewer English words are in another language, and get no synonyms.
 # A training word is too rare to be learned well if it is under both of these counts.
 RARE_COUNT, RARE_SHARE_OF_CAPTIONS = 50, 0.001
-# The least cosine for a word that training lacks, and for a rare one that it has.
-LEAST_COSINE, LEAST_COSINE_IF_KNOWN = 0.25, 0.35
+LEAST_COSINE = 0.25
 COUNT_WEIGHT = 0.025  # On a word's log count, added to the cosine: "red" is learned better than "maroon".
 _BATCH_WORDS = 256
 
@@ -76,7 +75,7 @@ def nearest_words(
     for word, choice, cosine in zip(words, choices.tolist(), cosines.tolist(), strict=True):
         if word in groups or word in learned:
             continue
-        if cosine >= (LEAST_COSINE_IF_KNOWN if word in counts else LEAST_COSINE):
+        if cosine >= LEAST_COSINE:
             groups[common[choice]].append(word)
         elif word not in counts:
             groups[""].append(word)

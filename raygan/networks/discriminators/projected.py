@@ -20,7 +20,7 @@ def standardised(reals: list[Tensor], fakes: list[Tensor]) -> tuple[list[Tensor]
     """Both pyramids, in units that give the real one's channels a mean of 0 and a variance near 1."""
     pairs = []
     for real, fake in zip(reals, fakes, strict=True):
-        mean = real.float().mean((0, 2, 3), keepdim=True)
+        mean = real.mean((0, 2, 3), keepdim=True)
         variance = (real - mean).square().mean((0, 2, 3), keepdim=True)
         scale = (variance + VARIANCE_FLOOR * variance.mean() + 1e-8).rsqrt()
         pairs.append([(-mean * scale).addcmul(features, scale) for features in (real, fake)])

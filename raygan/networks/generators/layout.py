@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from raygan.data.layouts import SHAPE
 from raygan.errors import RayganError
 from raygan.networks.attention import as_map, as_pixels, attention
-from raygan.networks.blocks import SMALL_GAIN, BlockOptions, Layer, conv_block, up_block
+from raygan.networks.blocks import SMALL_GAIN
 from raygan.networks.generators.base import GENERATORS, Generator, Stages
 from raygan.networks.inputs import GeneratorInputs, Noise
 from raygan.networks.layout_prior import VALUES, PriorConfig
@@ -26,7 +26,6 @@ CROP_SIZE = 64
 MAX_NOISE = 512
 _STYLE, _HEADS, _LEAST_WIDTH = 32, 2, 16
 _NOISY_SIZES = (16, 32, 64)
-_OPTIONS = BlockOptions(gated=False)
 
 
 class NoiseParts(NamedTuple):
@@ -55,6 +54,24 @@ def cropped(maps: Tensor, corners: Tensor, share: float) -> Tensor:
     return pixels.unflatten(1, (len(steps), -1)).permute(0, 3, 1, 2)
 
 
+class _Layer(nn.Module):
+    """A conv, a layer norm of each pixel, and a ReLU.
+
+    Batch norm would hide in training how large a rare colour makes the features, and they would then overflow.
+    """
+
+    def __init__(self, conv: nn.Module, channels: int) -> None:
+        super().__init__()
+        self.conv, self.norm = conv, nn.LayerNorm(channels)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.norm(self.conv(features).movedim(1, -1)).movedim(-1, 1).relu()
+
+
+def _conv(inputs: int, outputs: int) -> _Layer:
+    return _Layer(nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), outputs)
+
+
 class _CrossAttention(nn.Module):
     def __init__(self, channels: int, word_features: int) -> None:
         super().__init__()
@@ -75,9 +92,9 @@ class _Level(nn.Module):
 
     def __init__(self, inputs: int, width: int, size: int, word_features: int) -> None:
         super().__init__()
-        self._size, self.up = size, up_block(inputs, width, _OPTIONS)
+        self._size, self.up = size, _Layer(UpsamplingConv(inputs, width), width)
         self.attention = _CrossAttention(width, word_features) if size == _NOISY_SIZES[1] else None
-        self.conv = conv_block(width, width, _OPTIONS) if size in _NOISY_SIZES else None
+        self.conv = _conv(width, width) if size in _NOISY_SIZES else None
         self.noise_scale = nn.Parameter(0.05 * torch.randn(width, 1, 1)) if self.conv else None
         # Nearly silent at first, so that a model that gains a level draws what it drew before.
         self.to_pixels = UpsamplingConv(width, 3, bias=True)
@@ -120,16 +137,16 @@ class LayoutGenerator(Generator):
             settings.encoders.features, words, 2 * WORD_CONTEXT + 1, padding=WORD_CONTEXT
         )
         self.to_words = nn.Linear(words, words)
-        self.first = conv_block(SHAPE[0] + 1, width, _OPTIONS)
+        self.first = _conv(SHAPE[0] + 1, width)
         self.style = nn.Linear(_STYLE, width, bias=False)
         self.coarse = nn.Sequential(
-            Layer(nn.Conv2d(width, wide, 2, 2, bias=False), nn.BatchNorm2d(wide), _OPTIONS),
-            conv_block(wide, wide, _OPTIONS),
-            conv_block(wide, wide, _OPTIONS),
+            _Layer(nn.Conv2d(width, wide, 2, 2, bias=False), wide),
+            _conv(wide, wide),
+            _conv(wide, wide),
             nn.ConvTranspose2d(wide, width, 2, 2, bias=False),
         )
         self.attentions = nn.ModuleList(_CrossAttention(width, words) for _ in range(2))
-        self.convs = nn.ModuleList(conv_block(width, width, _OPTIONS) for _ in range(2))
+        self.convs = nn.ModuleList(_conv(width, width) for _ in range(2))
         self.levels, size = nn.ModuleList(), 2 * SHAPE[1]
         while size < self._size:
             outputs = max(width // 2, min(width, _LEAST_WIDTH))
