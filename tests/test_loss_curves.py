@@ -20,6 +20,11 @@ SHORT |= {f"{phase}.learning_rate": 2e-4 for phase in ("synthesis", "correction"
 TOLERANCES = (0.005, 0.02, 0.1, 0.1)  # By step. Processors round differently, and a GAN amplifies that.
 CASES = {recipe: (recipe, {}) for recipe in names()} | {
     "df-gan": ("df-gan", {"loss.penalty_every": 1}),  # So that every term is logged at every step.
+    "swift": (
+        "swift",
+        {"model.generator.first_size": 256}
+        | {f"synthesis.{kind}_learning_rate": 2e-4 for kind in ("muon", "discriminator")},
+    ),
     "manigan, as published": ("manigan", {"protocol": "paper"}),
     "dm-manigan, correcting text": (
         "dm-manigan",

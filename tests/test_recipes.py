@@ -142,6 +142,14 @@ def test_a_recipe_that_the_first_release_printed_still_resolves(tmp_path, recipe
     assert len(resolve(str(tmp_path / "mine.yaml"), "tiny").active_phases) == 3
 
 
+def test_a_sweep_result_for_swifts_first_design_still_trains_that_design(tmp_path):
+    (tmp_path / "best.yaml").write_text(
+        "extends: swift\nat_tiny_size: {loss.pyramid: 0.1, loss.stillness: 0.5}"
+    )
+    first = resolve("swift-1", "tiny", {"loss.pyramid": 0.1, "loss.stillness": 0.5})
+    assert resolve(str(tmp_path / "best.yaml"), "tiny") == first.changed({"recipe": "best"})
+
+
 def test_the_docs_explain_every_setting():
     documented = set(re.findall(r"\w+", (Path(__file__).parents[1] / "docs/settings.md").read_text()))
     common = flatten(resolve("dm-manigan", "paper").model_dump())

@@ -18,6 +18,7 @@ from raygan.objectives.augmentation import translated
 from raygan.recipes import resolve
 from raygan.training.checks import build_networks
 from raygan.training.starting import size_of_model
+from raygan.tune.sweep import SearchSpace, Sweep
 from tests.pictures import noise_picture
 from tests.training import (
     VOCABULARY_SIZE,
@@ -132,3 +133,8 @@ def test_a_model_generates_and_edits_without_the_resnet_and_fine_tunes(run, stor
 def test_parts_that_cannot_work_together_are_refused(recipe, changes, message):
     with pytest.raises(RayganError, match=message):
         build_networks(resolve(recipe, "tiny", changes | {"pretrained.resnet": random_resnet_file()}))
+
+
+def test_a_sweep_that_began_on_this_design_goes_on_with_it():
+    sweep = Sweep(recipe="swift", search={"loss.stillness": {"range": [0.5, 2], "relative": True}})
+    assert SearchSpace(sweep, "tiny", generator="modulated").baseline == {"loss.stillness": 0.75}

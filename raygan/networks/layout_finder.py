@@ -85,6 +85,7 @@ class LayoutFinder(nn.Module):
 def _principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
     """The variances, largest first, and an axis in each row."""
     variances, axes = torch.linalg.eigh(rows.T @ rows / len(rows))
+    axes = torch.where(axes.pow(3).sum(0) < 0, -axes, axes)  # Libraries differ in the sign that they give.
     return variances.flip(0), axes.T.flip(0)
 
 

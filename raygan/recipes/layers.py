@@ -20,10 +20,9 @@ SWEEP_RESULT = "The best of a sweep"  # How the description of a sweep's best.ya
 Parsed = TypeVar("Parsed", bound=BaseModel)
 OTHER_LENGTH = {"epochs": "images", "images": "epochs"}
 GENERATOR_KIND = "model.generator.kind"
-# With this generator a recipe means its earlier design, whose runs and models bear the same name.
-EARLIER_DESIGNS: dict[tuple[UPath, str], UPath] = {
-    (UPath(BUILT_IN / "swift.yaml"), "modulated"): UPath(BUILT_IN / "swift-1.yaml")
-}
+# The runs, models and sweep results of swift-1 are stored under the name swift. So swift means swift-1
+# wherever that generator, or the loss that only it reads, is asked for.
+_SWIFT, _FIRST_KIND = UPath(BUILT_IN / "swift.yaml"), "modulated"
 
 
 def names() -> list[str]:
@@ -55,7 +54,7 @@ def explicit_names(recipe: str, size: Size, overrides: Mapping[str, Any]) -> lis
 
 def design_for(recipe: str, generator: str) -> dict[str, str]:
     """The override, if any is needed, with which a recipe goes on from a run or a model of this generator."""
-    is_earlier = any((path, generator) in EARLIER_DESIGNS for path, _ in _lineage(find(recipe)))
+    is_earlier = generator == _FIRST_KIND and _lineage(find(recipe))[0][0] == _SWIFT
     return {GENERATOR_KIND: generator} if is_earlier else {}
 
 
@@ -68,10 +67,21 @@ class Layer(NamedTuple):
 
 def layers_of(recipe: str, size: Size, overrides: Mapping[str, Any]) -> list[Layer]:
     """Later layers win: each ancestor and then its size, the paper's protocol if asked for, the overrides."""
+    lineage = _lineage(find(recipe))
+    layers = _layers(lineage, size, overrides)
+    stated = merge(layer.values for layer in layers)
+    if lineage[0][0] == _SWIFT and (
+        stated.get(GENERATOR_KIND) == _FIRST_KIND or stated.get("loss.stillness")
+    ):
+        return _layers([(_SWIFT, _read(find("swift-1"))), *lineage[1:]], size, overrides)
+    return layers
+
+
+def _layers(
+    lineage: list[tuple[UPath, dict[str, Any]]], size: Size, overrides: Mapping[str, Any]
+) -> list[Layer]:
     layers, of_protocol, last = [], [], Layer(overrides, True)
-    for path, document in _lineage(find(recipe)):
-        if earlier := EARLIER_DESIGNS.get((path, str(overrides.get(GENERATOR_KIND)))):
-            document = _read(earlier)
+    for path, document in lineage:
         is_complete = "extends" not in document or str(document.get("description")).startswith(SWEEP_RESULT)
         layer = functools.partial(Layer, is_explicit=path.parent != UPath(BUILT_IN), is_complete=is_complete)
         layers.append(layer({key: value for key, value in document.items() if key not in NOT_SETTINGS}))

@@ -48,7 +48,7 @@ class Options(Section):
             raise RayganError(
                 f"There is no model to serve: no model=, no {MODEL_VARIABLE}, and no run under "
                 f"{RUNS.absolute()}.\n"
-                "Train one with `raygan demo`, or convert a published one with `raygan import`."
+                "Name the ready one, pretrained:birds, or train one with `raygan demo`."
             )
         return str(max(saved, key=lambda file: file.stat().st_mtime).parents[1])
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from raygan import recipes
 from raygan.cluster import launch
 from raygan.cluster.allocation import WorkerRequest, choose_device
 from raygan.cluster.capacity import full_capacity
@@ -15,10 +16,10 @@ from raygan.devices import Device
 from raygan.errors import RayganError
 from raygan.files import locate
 from raygan.locks import held
-from raygan.recipes.declared import first_phase_to_train, trains_encoders
-from raygan.settings import MAX_SEED, Settings
+from raygan.recipes.declared import first_phase_to_train, makes_model
+from raygan.settings import MAX_SEED
 from raygan.training.checks import build_networks
-from raygan.training.data_fit import photo_side, refuse_unfit_data
+from raygan.training.data_fit import fitted_to_photos, photo_side, refuse_unfit_data
 from raygan.training.planning import TrainRequest, WorkerRange, is_unused
 from raygan.training.run import OWN_STORE, Run
 from raygan.tune import results
@@ -37,13 +38,13 @@ def tune(sweep: Sweep, request: TrainRequest, observer: Observer, show: Show) ->
         raise RayganError(f"{request.out} is not empty and is not a sweep. Give a new folder to --out.")
     sweep = sweep.model_copy(update={"settings": sweep.settings | dict(request.overrides)})
     size = request.size or trial_store.saved_size() or launch.default_size()
-    space = SearchSpace(sweep, size, strict=not SWEEP.is_in(folder))
+    space = SearchSpace(sweep, size, strict=not SWEEP.is_in(folder), generator=trial_store.saved_generator())
     with joined_cluster(), held(folder):
         device = choose_device(request.device, space.base)
         _workers(device, sweep)
         store = store_from(request.data, folder / OWN_STORE, observer, photo_side=photo_side(space.base))
         if not trial_store.trials():
-            _refuse_unscorable(space.base, store)
+            _refuse_unscorable(space, store)
         build_networks(space.base)
         trial_store.begin(space, store.fingerprint)
         trials = trial_store.trials()
@@ -90,11 +91,12 @@ def _workers(device: Device, sweep: Sweep) -> WorkerRequest:
     return WorkerRequest.of(device, WorkerRange(sweep.workers, sweep.workers), per_worker=per_worker)
 
 
-def _refuse_unscorable(settings: Settings, store: Store) -> None:
-    data = settings.data
+def _refuse_unscorable(space: SearchSpace, store: Store) -> None:
+    settings, data = space.base, space.base.data
     training, validation = training_and_validation(store, data.validation_share, data.hold_out)
-    refuse_unfit_data(settings, store, training)
-    has_pictures = not trains_encoders(settings, settings.active_phases[-1])
+    explicit = recipes.explicit_names(space.sweep.recipe, space.size, space.overrides({}))
+    refuse_unfit_data(fitted_to_photos(settings, explicit, training), store, training)
+    has_pictures = makes_model(settings, settings.active_phases[-1])
     if min(len(validation), settings.validation.samples) < 2 or not has_pictures:
         raise RayganError(
             "A sweep scores pictures on the validation split, and this one would have none. "

@@ -12,7 +12,7 @@ from raygan.cluster.allocation import WorkerRequest
 from raygan.cluster.launch import train_planned
 from raygan.cluster.observer import Observer
 from raygan.errors import DivergedError, RayganError
-from raygan.recipes.declared import trains_encoders
+from raygan.recipes.declared import makes_model
 from raygan.training.planning import TrainRequest, planned_run, with_micro_batches
 from raygan.training.run import RUN, Run, Stop
 from raygan.tune.sweep import SearchSpace
@@ -65,7 +65,7 @@ class Trainer:
             reuse_from, related = [self.shared] if self.shared else [], [first] if first else []
             reused = self.shared.settings.active_phases if self.shared else []
             own = [phase for phase in run.settings.active_phases if phase not in reused]
-            gan_phases = [phase for phase in own if not trains_encoders(run.settings, phase)]
+            gan_phases = [phase for phase in own if makes_model(run.settings, phase)]
             stop = _stop_at(run, gan_phases, rung / RUNGS[-1])
             try:
                 train_planned(run, workers, Observer(), reuse_from, related, stop, stop_signal)

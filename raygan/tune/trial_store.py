@@ -39,6 +39,10 @@ class TrialStore:
     def saved_size(self) -> Any:
         return SWEEP.read(self.folder)["size"] if SWEEP.is_in(self.folder) else None
 
+    def saved_generator(self) -> str:
+        runs = (folder for folder in (self.run_folder(0), self.folder / "judge") if RUN.is_in(folder))
+        return next((Run.open(folder).settings.model.generator.kind for folder in runs), "")
+
     def begin(self, space: SearchSpace, fingerprint: str) -> None:
         """Saves the sweep's definition, or raises if the folder holds a different one."""
         fixed = space.sweep.model_dump(mode="json", exclude=set(_MAY_CHANGE))
@@ -81,7 +85,7 @@ class TrialStore:
         best = next((trial.number for trial in ended if trial.status == "finished"), 0)
         for trial in ended:
             folder = self.run_folder(trial.number)
-            unwanted = ["checkpoints", "encoders", "start", "best", "tensorboard"]
+            unwanted = ["checkpoints", "encoders", "start", "layouts", "best", "tensorboard"]
             for name in unwanted if trial.number in (0, best) else [*unwanted, "model"]:
                 remove_folder(folder / name)
             for sheet in self.sheets(trial.number)[:-1]:

@@ -57,7 +57,7 @@ def cropped(maps: Tensor, corners: Tensor, share: float) -> Tensor:
 class _Layer(nn.Module):
     """A conv, a layer norm of each pixel, and a ReLU.
 
-    Batch norm would hide in training how large a rare colour makes the features, and they would then overflow.
+    Batch norm damps a rare colour's large features only in training, and they then blow up in use.
     """
 
     def __init__(self, conv: nn.Module, channels: int) -> None:
