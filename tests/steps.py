@@ -42,7 +42,7 @@ BFLOAT16, COMPILED = {"runtime.precision": "bfloat16"}, {"runtime.compile": True
 
 class Measured(NamedTuple):
     terms: dict
-    gradients: dict  # As Adam gets them, by side and weight.
+    gradients: dict  # As the optimisers get them, by side and weight.
 
 
 class Tolerance(NamedTuple):
@@ -101,7 +101,9 @@ def measured_step(recipe, phase, device=CPU, changes=None):
     }
 
     def keep(optimizer, *_):
-        for weight in optimizer.param_groups[0]["params"]:
+        first = optimizer.param_groups[0]["params"][0]
+        side = names[first].partition("/")[0]
+        for weight in (each for each in names if names[each].startswith(f"{side}/")):  # Muon's too.
             gradients[names[weight]] = (
                 torch.zeros_like(weight) if weight.grad is None else weight.grad.clone()
             )

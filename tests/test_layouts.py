@@ -158,6 +158,15 @@ def test_a_model_grows_and_at_first_draws_what_it_drew(run, store, tmp_path):
         )
 
 
+def test_a_grown_model_keeps_its_editors_size(store, tmp_path):
+    small = train_here(store, tmp_path / "small", SHORT | {"max_steps": 1, "model.editor_size": 128}, "swift")
+    changes = SHORT | {"pretrained.model": str(small.folder), "max_steps": 1, "last_phase": "matching"}
+    assert (
+        train_here(store, tmp_path / "grown", changes, "swift", resolution=256).settings.model.editor_size
+        == 64
+    )
+
+
 def test_layouts_that_a_stop_left_unfinished_are_completed_alike(run, store, tmp_path):
     folder = copy_of(run, tmp_path / "run")
     for file in [*(folder / "layouts").glob("s*"), *folder.glob("checkpoints/[lsc]*/*")]:

@@ -36,7 +36,8 @@ def searched(space, score, count):
 def test_a_shipped_sweep_starts_with_the_recipes_own_values(file, size):
     space = SearchSpace(Sweep.read(str(file)), size)
     first, second = searched(space, lambda _: 0.5, 2)
-    assert space.resolve(first.values) == resolve(space.sweep.recipe, size) != space.resolve(second.values)
+    own = resolve(space.sweep.recipe, size, space.design)
+    assert space.resolve(first.values) == own != space.resolve(second.values)
 
 
 def test_a_grid_tries_each_point_once():

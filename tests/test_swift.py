@@ -11,6 +11,7 @@ from safetensors.torch import load
 import raygan
 from raygan import RayganError
 from raygan.data.batches import random_batch
+from raygan.files import locate
 from raygan.inference.model_folder import weights_file
 from raygan.losses.distances import changed_area
 from raygan.networks.discriminators.projected import standardised
@@ -18,7 +19,9 @@ from raygan.objectives.augmentation import translated
 from raygan.recipes import resolve
 from raygan.training.checks import build_networks
 from raygan.training.starting import size_of_model
+from raygan.tune import results
 from raygan.tune.sweep import SearchSpace, Sweep
+from raygan.tune.trial_store import Trial, TrialStore
 from tests.pictures import noise_picture
 from tests.training import (
     VOCABULARY_SIZE,
@@ -135,6 +138,12 @@ def test_parts_that_cannot_work_together_are_refused(recipe, changes, message):
         build_networks(resolve(recipe, "tiny", changes | {"pretrained.resnet": random_resnet_file()}))
 
 
-def test_a_sweep_that_began_on_this_design_goes_on_with_it():
-    sweep = Sweep(recipe="swift", search={"loss.stillness": {"range": [0.5, 2], "relative": True}})
-    assert SearchSpace(sweep, "tiny", generator="modulated").baseline == {"loss.stillness": 0.75}
+@pytest.mark.parametrize(("name", "generator"), [("loss.damsm", "modulated"), ("loss.stillness", "")])
+def test_a_sweep_of_this_design_and_its_result_keep_to_it(tmp_path, name, generator):
+    sweep = Sweep(recipe="swift", search={name: {"range": [0.5, 2], "relative": True}})
+    space, trial_store = SearchSpace(sweep, "tiny", generator=generator), TrialStore(locate(tmp_path))
+    trial_store.save(Trial(number=0, values=space.baseline, status="finished", scores=[0.1]))
+    results.write(space, trial_store)
+    first = resolve("swift-1", "tiny")
+    assert space.baseline == {name: first.loss.weight(name.removeprefix("loss."))}
+    assert resolve(str(tmp_path / "best.yaml"), "tiny") == first.changed({"recipe": "best"})

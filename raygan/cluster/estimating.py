@@ -8,9 +8,8 @@ from raygan.cluster.allocation import WorkerRequest
 from raygan.devices import OUT_OF_MEMORY
 from raygan.environment import worker_environment
 from raygan.errors import RayganError
-from raygan.recipes.declared import reads_layouts
 from raygan.training.budget import Costs
-from raygan.training.layouts import has_layouts
+from raygan.training.layouts import awaits_layouts
 from raygan.training.run import Run
 
 FEWEST_STEPS = 100  # Later phases that are shorter are not worth timing.
@@ -24,7 +23,7 @@ def measure_costs(run: Run, workers: WorkerRequest, phases: Sequence[str], *, ap
     """Call it once Ray is up. Only `apart`, in a process each, do the phases show their own peak memory."""
     import ray
 
-    settings, resources = run.settings, workers.resources()
+    resources = workers.resources()
     task: Any = ray.remote(
         num_cpus=resources.get("CPU", 0),
         num_gpus=resources.get("GPU", 0),
@@ -32,7 +31,7 @@ def measure_costs(run: Run, workers: WorkerRequest, phases: Sequence[str], *, ap
         runtime_env={"env_vars": worker_environment(on_gpu=workers.device == "gpu")},
     )(_measure)
     count = max(workers.room(resources, 0), 1)
-    lacks_layouts = any(reads_layouts(settings, phase) for phase in phases) and not has_layouts(run)
+    lacks_layouts = awaits_layouts(run, phases)
     total = Costs({}, {})
     for group in [[phase] for phase in phases] if apart else [phases]:
         with_layouts = lacks_layouts and not total.layout_seconds
@@ -40,6 +39,11 @@ def measure_costs(run: Run, workers: WorkerRequest, phases: Sequence[str], *, ap
             own: Costs = ray.get(task.remote(Run(run.folder, run.record), group, count, with_layouts))
         except ray.exceptions.RayTaskError as error:
             raise error.cause from None
+        except (ray.exceptions.OutOfMemoryError, ray.exceptions.WorkerCrashedError) as error:
+            raise RayganError(
+                "A worker died while timing the phases, probably for lack of memory. "
+                "Try a lower batch size or --resolution."
+            ) from error
         total = Costs(
             total.step_seconds | own.step_seconds,
             total.peak_bytes | own.peak_bytes,

@@ -151,7 +151,10 @@ def _timed(
     costs = measure_costs(run, workers, run.settings.active_phases, apart=apart)
     fitted = fitted_to_budget(run, costs, request.minutes, time.monotonic() - started)
     if (photos := fitted.record.data.training_photos) < (total := run.record.data.training_photos):
-        observer.say(f"In this time, the layouts of only {photos:,} of the {total:,} photos can be found.")
+        observer.say(
+            f"In this time, the layouts of only {photos:,} of the {total:,} photos can be found. "
+            "The run keeps to those. For more, start a new run --from it."
+        )
     return fitted, costs
 
 

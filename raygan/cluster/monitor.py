@@ -14,6 +14,7 @@ from raygan.cluster.signals import SAVING, GracefulStop, handling_stops, in_back
 from raygan.cluster.trainer import REPORT_SECONDS, fit
 from raygan.errors import RayganError, Stopped
 from raygan.training.budget import Costs, seconds_after_each_phase
+from raygan.training.layouts import awaits_layouts
 from raygan.training.run import Run, Stop
 
 _START_SECONDS = 120  # Workers that have their nodes start well within this.
@@ -77,7 +78,7 @@ class Monitor:
             self._observer.progress(event._replace(seconds_left=event.seconds_left + later))
 
     def _on_signal(self, number: int, _: Any = None) -> None:
-        if not self._has_stepped:
+        if not self._has_stepped or awaits_layouts(self._run, self._run.phases_left()[:1]):
             stop_at_once(number)
         self._stop(number)
 

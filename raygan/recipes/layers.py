@@ -2,7 +2,7 @@
 
 import difflib
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,7 +22,7 @@ OTHER_LENGTH = {"epochs": "images", "images": "epochs"}
 GENERATOR_KIND = "model.generator.kind"
 # The runs, models and sweep results of swift-1 are stored under the name swift. So swift means swift-1
 # wherever that generator, or the loss that only it reads, is asked for.
-_SWIFT, _FIRST_KIND = UPath(BUILT_IN / "swift.yaml"), "modulated"
+_SWIFT, _FIRST_KIND, _FIRST_LOSS = UPath(BUILT_IN / "swift.yaml"), "modulated", "loss.stillness"
 
 
 def names() -> list[str]:
@@ -52,10 +52,10 @@ def explicit_names(recipe: str, size: Size, overrides: Mapping[str, Any]) -> lis
     return sorted(merge(layer.values for layer in layers_of(recipe, size, overrides) if layer.is_explicit))
 
 
-def design_for(recipe: str, generator: str) -> dict[str, str]:
-    """The override, if any is needed, with which a recipe goes on from a run or a model of this generator."""
-    is_earlier = generator == _FIRST_KIND and _lineage(find(recipe))[0][0] == _SWIFT
-    return {GENERATOR_KIND: generator} if is_earlier else {}
+def design_for(recipe: str, generator: str, swept: Collection[str] = ()) -> dict[str, str]:
+    """The override, if one is needed, for a recipe to go on from this generator or sweep these settings."""
+    is_earlier = generator == _FIRST_KIND or _FIRST_LOSS in swept
+    return {GENERATOR_KIND: _FIRST_KIND} if is_earlier and _lineage(find(recipe))[0][0] == _SWIFT else {}
 
 
 class Layer(NamedTuple):
@@ -70,9 +70,7 @@ def layers_of(recipe: str, size: Size, overrides: Mapping[str, Any]) -> list[Lay
     lineage = _lineage(find(recipe))
     layers = _layers(lineage, size, overrides)
     stated = merge(layer.values for layer in layers)
-    if lineage[0][0] == _SWIFT and (
-        stated.get(GENERATOR_KIND) == _FIRST_KIND or stated.get("loss.stillness")
-    ):
+    if lineage[0][0] == _SWIFT and (stated.get(GENERATOR_KIND) == _FIRST_KIND or stated.get(_FIRST_LOSS)):
         return _layers([(_SWIFT, _read(find("swift-1"))), *lineage[1:]], size, overrides)
     return layers
 

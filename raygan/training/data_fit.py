@@ -130,7 +130,8 @@ def refuse_unfit_data(settings: Settings, store: Store, training: Subset) -> Non
     # Flat shapes, which stand in for real data at any size.
     are_drawn = training.split.read(0, ["masks"])["masks"] is not None
     if size > side * settings.data.max_upscale and not are_drawn:
+        cure = "Leave out --from" if settings.pretrained.model else "Give a lower --resolution"
         raise RayganError(
             f"The model draws at {size} px, and these photos have about {side} px, so it would learn blur.\n"
-            f"Give a lower --resolution, or set data.max_upscale={-(-size // side)} to enlarge them anyway."
+            f"{cure}, or set data.max_upscale={-(-size // side)} to enlarge them anyway."
         )

@@ -20,6 +20,7 @@ from raygan.inference.model_folder import snapshot
 from raygan.networks.layout_finder import IMAGE_SIZE, DinoPatches
 from raygan.networks.layout_prior import LayoutStatistics
 from raygan.networks.pretrained import load_pretrained
+from raygan.recipes.declared import reads_layouts
 from raygan.settings import Settings
 from raygan.training.run import Run
 from raygan.training.runtime import Runtime
@@ -53,8 +54,9 @@ class PatchReader:
             yield images, self.patches(images)
 
 
-def has_layouts(run: Run) -> bool:
-    return _statistics_file(run).exists()
+def awaits_layouts(run: Run, phases: Sequence[str]) -> bool:
+    """Whether one of these phases needs layouts that are not all found yet."""
+    return any(reads_layouts(run.settings, phase) for phase in phases) and not _statistics_file(run).exists()
 
 
 def layout_table(
@@ -68,7 +70,7 @@ def layout_table(
     """Every worker must call it. It also fills in `statistics`. What an earlier command found is kept."""
     count = math.ceil(len(training) / SHARD_PHOTOS)
     shards = [run.layouts_folder / f"shard-{number:05d}.safetensors" for number in range(count)]
-    is_found = [has_layouts(run)]
+    is_found = [_statistics_file(run).exists()]
     dist.broadcast_object_list(is_found, 0, hosts)
     if not is_found[0]:
         _find(run, training, statistics.cpu(), shards, PatchReader(run.settings, runtime), hosts, say)

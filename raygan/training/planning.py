@@ -84,7 +84,8 @@ def planned_run(
         else:
             settings = settings if like else fitted_to_photos(settings, explicit, training)
             refuse_unfit_data(settings, store, training)
-            settings, words = fitted_to_captions(settings, explicit, words, training)
+            fixed = list(flatten(like.settings.model_dump())) if like else explicit
+            settings, words = fitted_to_captions(settings, fixed, words, training)
             settings = settings if like else with_scaled_lengths(settings, explicit, len(training))
             synonyms = synonyms_for(settings, words, training, say)
         data = DataRecord(store=str(store.path), fingerprint=store.fingerprint, training_photos=len(training))

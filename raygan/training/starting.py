@@ -29,6 +29,7 @@ from raygan.settings import FIRST_SIZE, PretrainedSettings, Settings, Size, flat
 from raygan.training.run import Run
 
 TINY_PIXELS = 64
+_EDITOR_SIZE = "model.editor_size"
 # A model to fine-tune must agree with the recipe in these. It fixes the rest of its networks' settings.
 _STRUCTURE = ("kind", "reader", "upsampling", "self_attention", "channel_attention", "modulation")
 
@@ -142,6 +143,8 @@ def _with_model(settings: Settings, folder: UPath, explicit: Collection[str]) ->
     }
     if FIRST_SIZE in explicit and GENERATORS[brought.generator.kind].grows:
         values[FIRST_SIZE] = max(values[FIRST_SIZE], own.generator.first_size)
+        if values.get(_EDITOR_SIZE):  # The editor does not grow.
+            values[_EDITOR_SIZE] = min(values[_EDITOR_SIZE], brought.image_size)
     settings = completed(settings.changed(values))
     with torch.device("meta"):
         shapes = System(settings.model, len(card.vocabulary) + 1).state_dict()

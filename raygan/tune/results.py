@@ -91,11 +91,12 @@ def _recipe(space: SearchSpace, best: Trial) -> str:
     document: dict[str, Any] = {
         "description": f"{SWEEP_RESULT}: trial {best.number}",
         "extends": space.sweep.recipe,
+        **space.design,
     }
     for size in get_args(Size):
         values = dict(best.values if best.number else {})
         if size != space.size:
-            own = flatten(recipes.resolve(space.sweep.recipe, size).model_dump())
+            own = flatten(recipes.resolve(space.sweep.recipe, size, space.design).model_dump())
             for name in (name for name in values if space.sweep.search[name].relative):
                 values[name] = space.rounded(name, values[name] / space.baseline[name] * own.get(name, 0))
         document[f"at_{size}_size"] = (fixed if size == space.size else {}) | space.tied(values)

@@ -106,8 +106,8 @@ class SearchSpace:
 
     def __init__(self, sweep: Sweep, size: Size, *, strict: bool = True, generator: str = "") -> None:
         """`generator` is the kind that the trials so far have."""
-        self.sweep, self.size, self._design = sweep, size, recipes.design_for(sweep.recipe, generator)
         names = [name for first, each in sweep.search.items() for name in (first, *each.also_sets)]
+        self.sweep, self.size, self.design = sweep, size, recipes.design_for(sweep.recipe, generator, names)
         for name in (name for name in names if name.startswith(_UNSWEEPABLE)):
             raise RayganError(
                 f"{name} cannot be swept: trials must be scored alike, and it is not a choice of model."
@@ -139,7 +139,7 @@ class SearchSpace:
         return recipes.resolve(self.sweep.recipe, self.size, self.overrides(values), strict=False)
 
     def overrides(self, values: Values) -> dict[str, Any]:
-        return self._design | self.sweep.settings | self.tied(values)
+        return self.design | self.sweep.settings | self.tied(values)
 
     def tied(self, values: Values) -> dict[str, Any]:
         search = self.sweep.search
