@@ -41,8 +41,8 @@ def test_the_same_command_or_one_without_minutes_resumes_with_the_fitted_lengths
 
 
 def test_a_stated_length_stays_and_one_that_cannot_fit_is_refused(store, tmp_path):
-    run = planned(store, tmp_path, {"layout.images": 640_000})
-    assert fitted_to_budget(run, COSTS, 20, 0).settings.layout.images == 640_000
+    run = planned(store, tmp_path, {"layout.images": 960_000})
+    assert fitted_to_budget(run, COSTS, 20, 0).settings.layout.images == 960_000
     with pytest.raises(RayganError, match=r"cannot fit in 5 minutes here. Give at least 11, or leave out"):
         fitted_to_budget(run, COSTS, 5, 0)
 
