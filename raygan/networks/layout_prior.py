@@ -59,24 +59,24 @@ class LayoutStatistics(nn.Module):
 
 
 def _leading_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The rows' deviation along each axis, and the axes. Few rows are padded, and leave some deviations 0."""
+    """The rows' deviation along each axis, and the axes. An axis that few rows leave to rounding is zero."""
     padded = F.pad(rows, (0, 0, 0, max(2 * count + 8 - len(rows), 0)))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         _, values, axes = torch.svd_lowrank(padded, 2 * count + 8, niter=4)
-    return values[:count] / math.sqrt(len(rows)), axes.T[:count]
+    return values[:count] / math.sqrt(len(rows)), (axes * (values > 1e-4 * values[0])).T[:count]
 
 
 class _ResidualBlock(nn.Module):
     def __init__(self, width: int, condition: int) -> None:
         super().__init__()
-        self.first, self.second = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
+        self.first, self.last = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
         self.film = nn.Linear(condition, 2 * width)
 
     def forward(self, features: Tensor, condition: Tensor) -> Tensor:
         scale, shift = self.film(condition)[..., None, None].chunk(2, dim=1)
         hidden = self.first(F.group_norm(features, 1))
-        return features + self.second(F.silu(shift.addcmul(hidden, 1 + scale)))
+        return features + self.last(F.silu(shift.addcmul(hidden, 1 + scale)))
 
 
 class LayoutPrior(nn.Module):
@@ -105,7 +105,7 @@ class LayoutPrior(nn.Module):
         self.up = nn.ModuleList(_ResidualBlock(level * width, wide) for level in (2, 1))
         self.last = nn.Conv2d(width, channels, 3, padding=1)
         for name, weight in self.named_parameters():
-            if name.startswith(("last.", "to_components.")) or ".second." in name:
+            if {"last", "to_components"} & set(name.split(".")):
                 weight.data *= SMALL_GAIN
 
     def forward(self, noisy: Tensor, sigma: Tensor, text: Text) -> Tensor:

@@ -75,7 +75,8 @@ def _conv(inputs: int, outputs: int) -> _Layer:
 class _CrossAttention(nn.Module):
     def __init__(self, channels: int, word_features: int) -> None:
         super().__init__()
-        self.keys, self.values = (nn.Linear(word_features, _HEADS * channels) for _ in range(2))
+        self.keys = nn.Linear(word_features, _HEADS * channels, bias=False)  # The softmax would cancel one.
+        self.values = nn.Linear(word_features, _HEADS * channels)
 
     def weights(self, features: Tensor, text: Text) -> Tensor:
         """[batch, heads and words, pixels]"""
