@@ -1,5 +1,6 @@
 """`pretrained:birds`, as a user gets it."""
 
+import colorsys
 import json
 
 import numpy as np
@@ -13,7 +14,7 @@ from tests.serving import pictures_in, served_here
 from tests.training import contents, train_here
 
 NAME = "pretrained:birds"
-PLAIN = {"red": (190, 50, 50), "yellow": (210, 190, 60), "blue": (60, 100, 170), "black": (30, 30, 30)}
+HUES = {"red": 0, "orange": 30, "yellow": 60, "green": 120, "blue": 220, "purple": 290}
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,12 @@ def model():
 
 def central_colour(pictures):
     colour = np.median([np.asarray(picture)[96:160, 96:160] for picture in pictures], axis=(0, 1, 2))
-    return min(PLAIN, key=lambda name: np.abs(colour - PLAIN[name]).sum())
+    hue, saturation, value = colorsys.rgb_to_hsv(*colour / 255)
+    if value < 0.25:
+        return "black"
+    if saturation < 0.4:
+        return "grey"
+    return max(HUES, key=lambda name: np.cos(np.radians(360 * hue - HUES[name])))
 
 
 @pytest.mark.filterwarnings("error::raygan.errors.UnknownWordWarning")
