@@ -37,7 +37,7 @@ def central_colour(pictures):
     ("word", "colour"),
     [("vermilion", "red"), ("yelow", "yellow"), ("cerulean", "blue"), ("obsidian", "black")],
 )
-def test_it_follows_a_colour_word_that_it_never_trained_on(model, word, colour):
+def test_it_follows_a_colour_word_through_its_synonyms(model, word, colour):
     assert central_colour(model.generate(f"a cute {word} songbird", count=4)) == colour
 
 

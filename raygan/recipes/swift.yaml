@@ -1,4 +1,4 @@
-description: raygan's own; good pictures soonest, from any English words, and edits through a learned mask
+description: raygan's own; good pictures soonest, and edits through a learned mask
 
 phases: [matching, layout, synthesis, correction]
 data: {resize_before_crop: 1, validation_share: 0.05, synonyms: true, reference_photos: 4000}
