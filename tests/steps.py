@@ -127,7 +127,8 @@ def relative_errors(found, expected):
         own, scale = found.gradients[name], gradient.norm()
         # A lone bias's gradient is a sum that may all but cancel, so its layer's gives the scale.
         if gradient.numel() == 1 and name.endswith(".bias"):
-            scale = scale.maximum(expected.gradients.get(name.replace(".bias", ".weight"), gradient).norm())
+            layer = name.removesuffix("bias")  # Spectral norm renames the weight.
+            scale = max(each.norm() for other, each in expected.gradients.items() if other.startswith(layer))
         gradients[name] = ((own - gradient).norm() / scale).item() if own.any() else math.inf
     return Measured(terms, gradients)
 

@@ -65,7 +65,10 @@ class _Layer(nn.Module):
         self.conv, self.norm = conv, nn.LayerNorm(channels)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.norm(self.conv(features).movedim(1, -1)).movedim(-1, 1).relu()
+        pixels = F.layer_norm(self.conv(features).movedim(1, -1), self.norm.normalized_shape)
+        # On a CPU, torch's own scale and shift sum their gradients in bfloat16, and lose most of them.
+        shift, scale = self.norm.bias.to(pixels.dtype), self.norm.weight.to(pixels.dtype)
+        return shift.addcmul(pixels, scale).movedim(-1, 1).relu()
 
 
 def _conv(inputs: int, outputs: int) -> _Layer:
