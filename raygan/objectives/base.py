@@ -93,6 +93,9 @@ class Objective(ABC, Generic[Inputs, Outputs]):
     def discriminator_losses(self, inputs: Inputs, outputs: Outputs) -> Terms:
         return {}
 
+    def has_penalties(self, step: int) -> bool:
+        return False
+
     def penalties(self, inputs: Inputs, outputs: Outputs, step: int) -> Terms:
         """Further losses of the discriminators. Torch cannot compile their second derivatives."""
         return {}

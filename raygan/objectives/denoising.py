@@ -6,10 +6,12 @@ import torch
 from torch import Tensor
 
 from raygan.data.batches import Batch
+from raygan.networks.layout_prior import WARPS
 from raygan.networks.system import System, has_prior
 from raygan.networks.text_encoder import Text
+from raygan.objectives.augmentation import translated
 from raygan.objectives.base import OBJECTIVES, Objective, Terms
-from raygan.settings import Settings
+from raygan.settings import BelowOne, Fraction, Schedule, Settings
 
 LOG_SIGMA_MEAN, LOG_SIGMA_DEVIATION = 0.8, 1
 
@@ -19,10 +21,15 @@ class DenoisingInputs(NamedTuple):
     noisy: Tensor
     sigma: Tensor
     text: Text
+    warps: Tensor
 
 
 @OBJECTIVES.register("layout")
 class Denoising(Objective[DenoisingInputs, Tensor]):
+    class Config(Schedule):
+        warp: Fraction = 0
+        caption_dropout: BelowOne = 0
+
     trains = ("prior",)
     image_size = 16  # Only the layouts and captions are used.
 
@@ -38,14 +45,20 @@ class Denoising(Objective[DenoisingInputs, Tensor]):
     def prepare(self, batch: Batch) -> DenoisingInputs:
         layouts = batch.layouts
         assert layouts is not None
+        # The prior is told of the augmentation, as in EDM, so that its samples have none.
+        uniforms = torch.rand(len(layouts), WARPS + 1, device=layouts.device)
+        warps = (2 * uniforms[:, :WARPS] - 1) * (self.config.warp > 0)
+        if most := self.config.warp:
+            layouts = translated(layouts, most / 2 * warps[:, :2], (1 + most) ** warps[:, 2:])
+        text = self.system.text_encoder(batch.tokens).hidden(uniforms[:, WARPS] < self.config.caption_dropout)
         sigma = (
             LOG_SIGMA_MEAN + LOG_SIGMA_DEVIATION * torch.randn(len(layouts), device=layouts.device)
         ).exp()
         noisy = layouts + sigma[:, None, None, None] * torch.randn_like(layouts)
-        return DenoisingInputs(layouts, noisy, sigma, self.system.text_encoder(batch.tokens))
+        return DenoisingInputs(layouts, noisy, sigma, text, warps)
 
     def forward(self, inputs: DenoisingInputs) -> Tensor:
-        return self._prior(inputs.noisy, inputs.sigma, inputs.text)
+        return self._prior(inputs.noisy, inputs.sigma, inputs.text, inputs.warps)
 
     def losses(self, inputs: DenoisingInputs, outputs: Tensor) -> Terms:
         errors = (outputs - inputs.layouts).square().sum((1, 2, 3))

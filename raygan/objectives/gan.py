@@ -77,9 +77,8 @@ class GanObjective(Objective[GanInputs, GanOutputs]):
         self.second_captions = any(term.needs_second_caption for term in self.terms)
         self._reads_features = any(term.reads_features for term in self.terms)
 
-    @classmethod
     @abstractmethod
-    def image_sizes(cls, model: ModelSettings) -> list[int]:
+    def image_sizes(self, model: ModelSettings) -> list[int]:
         """The sizes of the images that it trains on. Each size gets a discriminator."""
 
     @classmethod
@@ -135,6 +134,7 @@ class GanObjective(Objective[GanInputs, GanOutputs]):
         inputs = GanInputs(
             views=[text.select(caption_rows) for text in texts],
             text_classes=batch.classes[caption_rows],
+            classes=batch.classes,
             noise=self.system.generator.noise(len(images), device),
             boxes=batch.boxes,
             has_photo=has_photo,
@@ -161,9 +161,12 @@ class GanObjective(Objective[GanInputs, GanOutputs]):
     def discriminator_losses(self, inputs: GanInputs, outputs: GanOutputs) -> Terms:
         return self.adversary.discriminator_losses(inputs, outputs.for_discriminators)
 
-    def penalties(self, inputs: GanInputs, outputs: GanOutputs, step: int) -> Terms:
+    def has_penalties(self, step: int) -> bool:
         """Lazy regularisation: they run on every nth step, with n times their weight."""
-        if not self.regularisers or (step - 1) % self._penalty_every:
+        return bool(self.regularisers) and not (step - 1) % self._penalty_every
+
+    def penalties(self, inputs: GanInputs, outputs: GanOutputs, step: int) -> Terms:
+        if not self.has_penalties(step):
             return {}
         passes = self.adversary.passes(inputs, outputs.for_discriminators)
         terms = summed(term.weighted(*pair) for pair in passes for term in self.regularisers)

@@ -15,8 +15,7 @@ from raygan.settings import ModelSettings, Settings
 class Synthesis(GanObjective):
     trains = ("generator",)
 
-    @classmethod
-    def image_sizes(cls, model: ModelSettings) -> list[int]:
+    def image_sizes(self, model: ModelSettings) -> list[int]:
         return model.generator.sizes
 
     @classmethod
@@ -47,8 +46,7 @@ class Correction(GanObjective):
     def applies(cls, settings: Settings) -> bool:
         return has_corrector(settings.model)
 
-    @classmethod
-    def image_sizes(cls, model: ModelSettings) -> list[int]:
+    def image_sizes(self, model: ModelSettings) -> list[int]:
         return [model.image_size]
 
     @classmethod

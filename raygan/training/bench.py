@@ -69,6 +69,7 @@ def bench(settings: Settings, phase: str, seconds: float, random_backbones: bool
     timer = StepTimer(settings, phase, CUB_VOCABULARY, random_backbones)
     device, runtime, schedule = timer.device, timer.runtime, settings.schedule(phase)
     times, peak_bytes, images = timer.many(seconds), timer.peak_bytes(), settings.images_per_step(phase)
+    timer.step.is_graphed = False  # The counter sees nothing inside a graph.
     with torch.compiler.set_stance("force_eager"), FlopCounterMode(display=False) as counter:
         timer.one()
     return {

@@ -1,9 +1,10 @@
 """Networks and their optimiser in a DeepSpeed engine. The discriminators have one, and the rest another."""
 
+import contextlib
 import itertools
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import deepspeed
@@ -57,8 +58,11 @@ class Engine:
         self._trained = {name: weight for name, weight in networks.named_parameters() if weight.requires_grad}
         matrices = hidden_matrices(networks) if muon_rate else set()
         self._weights = {name: weight for name, weight in self._trained.items() if weight not in matrices}
+        # A tensor, so that a CUDA graph reads its present value. Fused Adam wants float32 on a GPU.
+        precision = torch.float32 if runtime.device.type == "cuda" else torch.float64
+        self._rate = torch.tensor(learning_rate, dtype=precision, device=runtime.device)
         # DeepSpeed's own "Adam" has weight decay, and it clips gradients unless told not to.
-        self._adam = torch.optim.Adam(self._weights.values(), learning_rate, schedule.betas, fused=True)
+        self._adam = torch.optim.Adam(self._weights.values(), self._rate, schedule.betas, fused=True)
         config: dict[str, Any] = {
             "train_micro_batch_size_per_gpu": schedule.batch_size,
             "gradient_accumulation_steps": accumulation,
@@ -82,9 +86,7 @@ class Engine:
             torch.bfloat16 if runtime.bfloat16 else torch.float32,
         )
         # DeepSpeed takes one optimiser, and steps it once the gradients are averaged.
-        self._adam.register_step_post_hook(
-            lambda adam, *_: self._muon.step(muon_rate * adam.param_groups[0]["lr"] / learning_rate)
-        )
+        self._adam.register_step_post_hook(lambda *_: self._muon.step(muon_rate / learning_rate * self._rate))
 
     def backward_and_step(
         self, loss: Tensor, clipping: tuple[list[nn.Parameter], float] | None = None
@@ -104,7 +106,14 @@ class Engine:
             weight.requires_grad_(trainable)
 
     def scale_learning_rate(self, factor: float) -> None:
-        self._adam.param_groups[0]["lr"] = self._learning_rate * factor
+        self._rate.fill_(self._learning_rate * factor)
+
+    @contextlib.contextmanager
+    def capturable(self) -> Iterator[None]:
+        """Fused Adam works alike either way. It wants the flag in a CUDA graph, and warns of it elsewhere."""
+        self._adam.param_groups[0]["capturable"] = True
+        yield
+        self._adam.param_groups[0]["capturable"] = False
 
     def optimizer_state(self) -> dict[str, Tensor]:
         """Whole, and under the weights' names, so that it suits any ZeRO stage and any workers.

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 MOMENTUM = 0.9
+WEIGHT_DECAY = 0.1  # Updates never shrink, so without it the weights of a long run would grow for ever.
 LEAST_SIDE = 32  # Narrower layers are a network's inputs and outputs, for which Adam is better.
 ADAM_RMS = 0.2  # Updates get the size that Adam's usually have, so that the two rates compare.
 _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5
@@ -38,11 +39,14 @@ class Muon:
         self.momenta = {name: torch.zeros_like(weight) for name, weight in weights.items()}
 
     @torch.no_grad()
-    def step(self, learning_rate: float) -> None:
+    def step(self, learning_rate: Tensor) -> None:
+        kept = 1 - WEIGHT_DECAY * learning_rate
         for name, weight in self._weights.items():
             if weight.grad is not None:
                 nesterov = weight.grad.lerp(self.momenta[name].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
                 rows = nesterov.movedim(1, -1)  # A channels-last kernel then flattens without a copy.
                 update = orthogonalised(rows.flatten(1).to(self._dtype))
-                size = learning_rate * ADAM_RMS * math.sqrt(max(update.shape))
-                weight.movedim(1, -1).sub_(update.reshape(rows.shape), alpha=size)
+                size = ADAM_RMS * math.sqrt(max(update.shape))
+                weight.mul_(kept).movedim(1, -1).addcmul_(
+                    update.reshape(rows.shape), learning_rate, value=-size
+                )

@@ -18,6 +18,7 @@ from raygan.objectives import Terms
 from raygan.objectives.base import build_objective, summed
 from raygan.settings import Settings
 from raygan.torch_internals import backward_without_autocast, tree_map_only
+from raygan.training.cuda_graphs import GraphedStep
 from raygan.training.engine import Engine
 from raygan.training.runtime import Runtime
 
@@ -61,9 +62,20 @@ class Step:
         self._forward = compiled(objective.forward)
         self._discriminator_losses = compiled(objective.discriminator_losses)
         self._losses = compiled(objective.losses)
+        # A graph has one seed, and so one micro-batch. No exchange between workers has been tried in one.
+        self.is_graphed = runtime.cuda_graphs and total == workers == 1 and not runtime.zero_stage
+        self._graphs: dict[bool, GraphedStep] = {}  # By whether the step has penalties.
 
     def __call__(self, batches: Sequence[Batch], number: int = 1) -> Terms:
         """Returns each loss term. Its mean over the workers is its mean over the step's micro-batches."""
+        if not self.is_graphed:
+            return self._take(batches, number)
+        if (kind := self.objective.has_penalties(number)) not in self._graphs:
+            self._graphs[kind] = GraphedStep(lambda batch: self._take([batch], number), self.engines.values())
+        self._runtime.seed(batches[0].seed)
+        return self._graphs[kind](batches[0])
+
+    def _take(self, batches: Sequence[Batch], number: int) -> Terms:
         batches = [*batches, *batches[: len(self._weights) - len(batches)]]
         # Only the first micro-batch keeps its graph for both updates. The others are run again for
         # the second, so that memory does not grow with accumulation.
