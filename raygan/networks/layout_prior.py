@@ -13,7 +13,7 @@ from raygan.networks.blocks import SMALL_GAIN
 from raygan.networks.layout_finder import LayoutFinder
 from raygan.networks.text_encoder import Text
 from raygan.precision import full_precision
-from raygan.settings import ModelSettings, PartConfig
+from raygan.settings import Fraction, ModelSettings, PartConfig
 
 VALUES = math.prod(SHAPE)
 HIGHEST_NOISE, LOWEST_NOISE = 20, 0.3  # Standard deviations.
@@ -25,6 +25,7 @@ _FREQUENCIES = 8
 class PriorConfig(PartConfig):
     prior_width: PositiveInt = 48
     prior_steps: Annotated[int, Field(ge=2, le=100)] = 10
+    prior_warp: Fraction = 0
     guidance: Annotated[float, Field(ge=1, le=10)] = 1
 
 
@@ -91,9 +92,9 @@ class LayoutPrior(nn.Module):
         super().__init__()
         own, components, channels = PriorConfig.of(settings.generator), settings.generator.noise, SHAPE[0]
         width, wide, self._steps = own.prior_width, 8 * own.prior_width, own.prior_steps
-        self.guidance = own.guidance
+        self.guidance, self.warp, self._warps = own.guidance, own.prior_warp, WARPS * (own.prior_warp > 0)
         self.statistics = LayoutStatistics(components)
-        self.embed = nn.Linear(components + 2 * settings.encoders.features + 2 * _FREQUENCIES + WARPS, wide)
+        self.embed = nn.Linear(components + 2 * settings.encoders.features + 2 * _FREQUENCIES + self._warps, wide)
         self.mlp = nn.ModuleList(
             nn.Sequential(nn.Linear(wide, wide), nn.SiLU(), nn.Linear(wide, wide)) for _ in range(2)
         )
@@ -118,7 +119,7 @@ class LayoutPrior(nn.Module):
         seen = F.linear((noisy - own.mean).flatten(1), own.components)
         phases = sigma.log() * torch.arange(1, _FREQUENCIES + 1, device=sigma.device) / 2
         caption = [0.3 * text.sentence, text.mean_word()]
-        warps = sigma.new_zeros(len(sigma), WARPS) if warps is None else 3 * warps
+        warps = sigma.new_zeros(len(sigma), self._warps) if warps is None else 3 * warps
         scaled = 2 * seen * (deviations / total**3).sqrt()
         hidden = self.embed(torch.cat([scaled, *caption, phases.sin(), phases.cos(), warps], 1))
         for layer in self.mlp:

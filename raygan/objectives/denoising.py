@@ -11,7 +11,7 @@ from raygan.networks.system import System, has_prior
 from raygan.networks.text_encoder import Text
 from raygan.objectives.augmentation import translated
 from raygan.objectives.base import OBJECTIVES, Objective, Terms
-from raygan.settings import BelowOne, Fraction, Schedule, Settings
+from raygan.settings import BelowOne, Schedule, Settings
 
 LOG_SIGMA_MEAN, LOG_SIGMA_DEVIATION = 0.8, 1
 
@@ -21,13 +21,12 @@ class DenoisingInputs(NamedTuple):
     noisy: Tensor
     sigma: Tensor
     text: Text
-    warps: Tensor
+    warps: Tensor | None
 
 
 @OBJECTIVES.register("layout")
 class Denoising(Objective[DenoisingInputs, Tensor]):
     class Config(Schedule):
-        warp: Fraction = 0
         caption_dropout: BelowOne = 0
 
     trains = ("prior",)
@@ -47,8 +46,9 @@ class Denoising(Objective[DenoisingInputs, Tensor]):
         assert layouts is not None
         # The prior is told of the augmentation, as in EDM, so that its samples have none.
         uniforms = torch.rand(len(layouts), WARPS + 1, device=layouts.device)
-        warps = (2 * uniforms[:, :WARPS] - 1) * (self.config.warp > 0)
-        if most := self.config.warp:
+        warps = None
+        if most := self._prior.warp:
+            warps = 2 * uniforms[:, :WARPS] - 1
             layouts = translated(layouts, most / 2 * warps[:, :2], (1 + most) ** warps[:, 2:])
         text = self.system.text_encoder(batch.tokens).hidden(uniforms[:, WARPS] < self.config.caption_dropout)
         sigma = (
