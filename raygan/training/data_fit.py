@@ -100,11 +100,12 @@ def photo_side(settings: Settings) -> int:
 def fitted_to_photos(settings: Settings, explicit: Collection[str], training: Subset) -> Settings:
     """A generator that suits any size draws no larger than the photos are, unless it is told to."""
     own, kind = settings.model.generator, GENERATORS[settings.model.generator.kind]
-    if not kind.grows or FIRST_SIZE in explicit or settings.pretrained.model:
+    if not kind.grows or FIRST_SIZE in explicit:
         return settings
     side = _typical_side(training)
     suitable = [size for size in kind.first_sizes if size <= min(own.first_size, side * _FAIR_UPSCALE)]
-    return settings.changed({FIRST_SIZE: max(suitable, default=kind.first_sizes[0])})
+    of_editor = settings.pretrained.model and settings.model.get("editor_size")  # A trained one cannot shrink.
+    return settings.changed({FIRST_SIZE: max([*suitable, kind.first_sizes[0], of_editor or 0])})
 
 
 def _typical_side(training: Subset) -> int:

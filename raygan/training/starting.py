@@ -141,10 +141,11 @@ def _with_model(settings: Settings, folder: UPath, explicit: Collection[str]) ->
         for name, value in flatten(brought.model_dump()).items()
         if name.startswith(tuple(taken))
     }
-    if FIRST_SIZE in explicit and GENERATORS[brought.generator.kind].grows:
-        values[FIRST_SIZE] = max(values[FIRST_SIZE], own.generator.first_size)
-        if values.get(_EDITOR_SIZE):  # The editor does not grow.
+    if GENERATORS[brought.generator.kind].grows:
+        if values.get(_EDITOR_SIZE):  # The editor keeps its size, and the pictures must have at least that.
             values[_EDITOR_SIZE] = min(values[_EDITOR_SIZE], brought.image_size)
+        if FIRST_SIZE in explicit:
+            values[FIRST_SIZE] = max(own.generator.first_size, values.get(_EDITOR_SIZE) or 0)
     settings = completed(settings.changed(values))
     with torch.device("meta"):
         shapes = System(settings.model, len(card.vocabulary) + 1).state_dict()
