@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test lint gpu
@@ -20,7 +20,7 @@ gpu: .venv/installed
 	for batch in 10 64; do $(BIN)/raygan bench dm-gan --batch-size $$batch --random-backbones --json; done
 	$(BIN)/pytest -m gpu --numprocesses auto --maxprocesses 8
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

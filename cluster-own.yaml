@@ -17,7 +17,7 @@ rsync_exclude: ["**/.git", "**/.venv"]
 rsync_filter: [.gitignore]
 
 setup_commands:
-  - cd ~/raygan-clone && python3 -m venv .venv && .venv/bin/pip install -q --constraint constraints.txt --editable .
+  - cd ~/raygan-clone && python3.14 -m venv .venv && .venv/bin/pip install -q --constraint constraints.txt --editable .
   # The environment of Ray's commands over ssh, and of every job. YOUR-STORAGE is a URL, or a folder that all mount.
   - echo 'export PATH=~/raygan-clone/.venv/bin:$PATH RAYGAN_STORAGE=YOUR-STORAGE RAY_JOB_STOP_WAIT_TIME_S=300' > ~/.raygan-env
   # Only for `bash -c`, which Ray uses, so that your own shells keep their Python.

@@ -67,12 +67,14 @@ rsync_exclude: ["**/.git", "**/.venv"]
 rsync_filter: [.gitignore]
 
 setup_commands:
-  # torch.compile needs the compilers and Python's headers.
+  # torch.compile needs the compilers.
   - >-
-    dpkg -s python3-venv python3-dev g++ >/dev/null 2>&1 ||
+    dpkg -s python3-venv g++ >/dev/null 2>&1 ||
     (sudo apt-get -o DPkg::Lock::Timeout=600 update &&
-    sudo apt-get -o DPkg::Lock::Timeout=600 install -y python3-venv python3-dev g++)
-  - cd ~/raygan-clone && python3 -m venv .venv && .venv/bin/pip install -q --constraint constraints.txt --editable '.[aws]'
+    sudo apt-get -o DPkg::Lock::Timeout=600 install -y python3-venv g++)
+  # The image's Python is too old. uv fetches the one that .python-version names, with its headers.
+  - python3 -m venv ~/.uv && ~/.uv/bin/pip install -q uv
+  - cd ~/raygan-clone && ~/.uv/bin/uv venv --seed --allow-existing && .venv/bin/pip install -q --constraint constraints.txt --editable '.[aws]'
   # Ray's own commands over ssh, and every job, get their environment from here.
   - echo 'export PATH=~/raygan-clone/.venv/bin:$PATH RAYGAN_STORAGE=s3://YOUR-BUCKET RAY_JOB_STOP_WAIT_TIME_S=300' > ~/.raygan-env
   - grep -qs raygan-env ~/.bashrc || echo '. ~/.raygan-env' >> ~/.bashrc

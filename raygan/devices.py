@@ -98,7 +98,7 @@ def compile_problem(device: torch.device) -> str:
         )
     command = [compiler, "-fsyntax-only", f"-I{sysconfig.get_path('include')}", "-x", language, "-"]
     if subprocess.run(command, input=b"#include <Python.h>", capture_output=True).returncode:
-        return f"Compiling needs Python.h, which {compiler} cannot read: apt install python3-dev."
+        return f"Compiling needs Python.h, which {compiler} cannot read: apt install python3.14-dev."
     return ""
 
 

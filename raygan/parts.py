@@ -7,13 +7,12 @@ import runpy
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from raygan.errors import RayganError
 from raygan.settings import PartConfig, Settings
 
 PARTS_VARIABLE = "RAYGAN_PARTS"
-Entry = TypeVar("Entry", bound=Callable[..., Any])
 Declaration = tuple[str, type[PartConfig]]  # A section's dotted name, and the settings that are read there.
 # By path: the files that have registered parts in this process, and whether a worker could run them too.
 _loaded_files: dict[str, bool] = {}
@@ -34,7 +33,7 @@ class Part:
         yield cls.section, cls.Config
 
 
-class Registry(Generic[Entry]):
+class Registry[Entry: Callable[..., Any]]:
     def __init__(self, kind: str, base: type | tuple[type, ...] = (), own_prefix: str = "") -> None:
         """A class must extend `base`. The names of a user's own parts get `own_prefix`."""
         self._kind, self._base, self._own_prefix = kind, base, own_prefix

@@ -67,7 +67,7 @@ class Machines:
         home = self._folder / address
         if not home.exists():
             # ~/bin hides any real `ray`, whose `stop` would end every Ray on this machine.
-            scripts = {"bin/ray": self.RAY, f"{VENV}/ray": self.RAY, "bin/python3": "", f"{VENV}/pip": ""}
+            scripts = {"bin/ray": self.RAY, f"{VENV}/ray": self.RAY, "bin/python3.14": "", f"{VENV}/pip": ""}
             for name, text in scripts.items():
                 (home / name).parent.mkdir(parents=True, exist_ok=True)
                 (home / name).write_text(text)

@@ -152,10 +152,25 @@ def test_a_model_grows_and_at_first_draws_what_it_drew(run, store, tmp_path):
     )
     assert (large.image_size, large.edit(noise_picture(30, 20), "a red bird").size) == (256, (30, 20))
     assert np.abs(after - before).mean() < 4
-    with pytest.raises(RayganError, match="first_size=64 cannot be obeyed"):
-        train_here(
-            store, tmp_path / "shrunk", {"pretrained.model": str(grown.folder)}, "swift", resolution=64
+    # The photos have 64 px, so fine-tuning on them drops the new layers again.
+    shrunk = train_here(
+        store, tmp_path / "shrunk", changes | {"pretrained.model": str(grown.folder)}, "swift"
+    )
+    assert (
+        largest_difference(
+            raygan.load(shrunk.folder).generate("a red bird")[0], small.generate("a red bird")[0]
         )
+        <= 2
+    )
+
+
+def test_a_model_cannot_shrink_below_its_editor(store, tmp_path):
+    changes = SHORT | {"max_steps": 1, "model.editor_size": 128}
+    large = train_here(store, tmp_path / "large", changes, "swift", resolution=128)
+    changes = SHORT | {"pretrained.model": str(large.folder), "max_steps": 1, "last_phase": "matching"}
+    assert train_here(store, tmp_path / "fitted", changes, "swift").settings.model.image_size == 128
+    with pytest.raises(RayganError, match="first_size=64 cannot be obeyed"):
+        train_here(store, tmp_path / "shrunk", changes, "swift", resolution=64)
 
 
 def test_a_grown_model_keeps_its_editors_size(store, tmp_path):

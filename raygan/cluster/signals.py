@@ -6,13 +6,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from raygan.errors import Stopped
 
 SAVING = "Saving before the stop. Ctrl-C again stops at once."
 _ECHO_SECONDS = 1  # `timeout` and its like send one signal twice.
-Result = TypeVar("Result")
 
 
 @contextlib.contextmanager
@@ -42,7 +41,7 @@ class GracefulStop:
         self.signal, self._first_at = number, self._first_at or time.monotonic()
 
 
-def in_background(work: Callable[[], Result]) -> Future[Result]:
+def in_background[Result](work: Callable[[], Result]) -> Future[Result]:
     """Leaves signals to the main thread. Unlike an executor's, this thread does not hold up an exit."""
     future = Future[Result]()
 

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from PIL import ExifTags, Image
 
@@ -27,7 +27,6 @@ _READING_THREADS = 32  # For photos at a URL, which are mostly waited for.
 _CHUNK = 8
 
 Window = tuple[int, int, int, int]
-Result = TypeVar("Result")
 
 
 class Cleaned(NamedTuple):
@@ -49,7 +48,7 @@ def fingerprints(items: Iterable[Item]) -> Iterator[bytes]:
     return _in_threads(lambda item: _read(item).fingerprint, items)
 
 
-def _in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def _in_threads[Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """An ordered map that reads only a little ahead, to bound memory. Pillow releases the GIL."""
     items, cores = iter(items), os.cpu_count() or 1
     running = collections.deque[Future[list[Result]]]()

@@ -94,7 +94,9 @@ class LayoutPrior(nn.Module):
         width, wide, self._steps = own.prior_width, 8 * own.prior_width, own.prior_steps
         self.guidance, self.warp, self._warps = own.guidance, own.prior_warp, WARPS * (own.prior_warp > 0)
         self.statistics = LayoutStatistics(components)
-        self.embed = nn.Linear(components + 2 * settings.encoders.features + 2 * _FREQUENCIES + self._warps, wide)
+        self.embed = nn.Linear(
+            components + 2 * settings.encoders.features + 2 * _FREQUENCIES + self._warps, wide
+        )
         self.mlp = nn.ModuleList(
             nn.Sequential(nn.Linear(wide, wide), nn.SiLU(), nn.Linear(wide, wide)) for _ in range(2)
         )

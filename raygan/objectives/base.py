@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -15,8 +15,6 @@ from raygan.parts import Declaration, Registry
 from raygan.settings import Schedule, Settings
 
 Terms = dict[str, Tensor]  # Weighted scalars, by name. Their sum is the loss.
-Inputs = TypeVar("Inputs")
-Outputs = TypeVar("Outputs")
 
 
 def summed(groups: Iterable[Terms]) -> Terms:
@@ -32,7 +30,7 @@ def stratified_uniforms(rows: Tensor) -> Tensor:
     return (rows + torch.rand((), device=rows.device)) / len(rows)
 
 
-class Objective(ABC, Generic[Inputs, Outputs]):
+class Objective[Inputs, Outputs](ABC):
     """A phase's networks and losses. It knows nothing of devices, workers or optimisers.
 
     Only `prepare` may draw random numbers or call the text encoder. `forward` and both kinds of losses

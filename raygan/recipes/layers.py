@@ -4,7 +4,7 @@ import difflib
 import functools
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -17,7 +17,6 @@ from raygan.settings import Size, flatten
 BUILT_IN = Path(__file__).parent
 NOT_SETTINGS = ("description", "extends", "at_tiny_size", "at_paper_size", "under_paper_protocol")
 SWEEP_RESULT = "The best of a sweep"  # How the description of a sweep's best.yaml starts.
-Parsed = TypeVar("Parsed", bound=BaseModel)
 OTHER_LENGTH = {"epochs": "images", "images": "epochs"}
 GENERATOR_KIND = "model.generator.kind"
 # The runs, models and sweep results of swift-1 are stored under the name swift. So swift means swift-1
@@ -108,7 +107,7 @@ def _read_mapping(path: UPath, kind: str) -> dict[str, Any]:
     return document
 
 
-def read_section(
+def read_section[Parsed: BaseModel](
     path: UPath, section: type[Parsed], kind: str, changes: Mapping[str, Any] | None = None
 ) -> Parsed:
     try:

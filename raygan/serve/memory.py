@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from raygan.data.photos import MAX_PIXELS
 
@@ -13,7 +13,6 @@ ALLOCATOR_SETTINGS = {
     "MALLOC_CONF": "narenas:1,oversize_threshold:0,thp:always,background_thread:true,dirty_decay_ms:5000",
     "MALLOC_MMAP_THRESHOLD_": str(2**20),
 }
-Result = TypeVar("Result")
 
 
 class PixelBudget:
@@ -23,7 +22,7 @@ class PixelBudget:
         self._running: dict[asyncio.Task[Any], int] = {}
         self._queue = asyncio.Lock()
 
-    async def run(self, pixels: int, edit: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
+    async def run[Result](self, pixels: int, edit: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
         if pixels <= SMALL_PIXELS:
             return await edit()
         async with self._queue:

@@ -104,7 +104,9 @@ def fitted_to_photos(settings: Settings, explicit: Collection[str], training: Su
         return settings
     side = _typical_side(training)
     suitable = [size for size in kind.first_sizes if size <= min(own.first_size, side * _FAIR_UPSCALE)]
-    of_editor = settings.pretrained.model and settings.model.get("editor_size")  # A trained one cannot shrink.
+    of_editor = settings.pretrained.model and settings.model.get(
+        "editor_size"
+    )  # A trained one cannot shrink.
     return settings.changed({FIRST_SIZE: max([*suitable, kind.first_sizes[0], of_editor or 0])})
 
 
