@@ -11,8 +11,10 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 
 import raygan
+from raygan import RayganError
 from raygan.files import locate
 from raygan.inference.model_folder import read_encoders, read_model
+from raygan.inference.published.checkpoints import read_weights as read_checkpoint
 from raygan.networks.inputs import Noise
 from tests.training import train_here
 
@@ -69,7 +71,7 @@ def test_files_from_python_2_and_data_parallel_give_the_same_model(convert, shar
     # Protocol 2, with byte strings as Python 2 wrote them.
     entries = b"".join(b"K%cU%c%s" % (index, len(word), word.encode()) for index, word in words.items())
     (tmp_path / "old.pickle").write_bytes(b"\x80\x02](]]}(" + entries + b"u}e.")
-    state = torch.load(shared / "parity/dm-gan.pth")
+    state = read_checkpoint(str(shared / "parity/dm-gan.pth"))
     old = {f"module.{name}": tensor for name, tensor in state.items() if "num_batches" not in name}
     torch.save(old, tmp_path / "old.pth", _use_new_zipfile_serialization=False)
     convert()
@@ -96,13 +98,26 @@ def test_nothing_in_a_file_gets_to_run(convert, tmp_path):
     torch.save({"weight": Trap()}, tmp_path / "trap.pth")
     assert "it asks for posix.mkdir" in convert(vocabulary="trap.pickle")[2]
     assert "more than tensors" in convert(generator="trap.pth")[2]
+    torch.save({"weight": Trap()}, tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    assert "more than tensors" in convert(generator="old.pth")[2]
     assert not (tmp_path / "ran").exists()
+
+
+def test_torchs_old_format_gives_the_saved_tensors_and_a_cut_file_is_refused(tmp_path):
+    values, file = torch.randn(4, 6), tmp_path / "old.pth"
+    saved = {"whole": values, "view": values[1:, 2:].T, "half": values.half(), "count": torch.tensor(7)}
+    torch.save(saved | {"whole": torch.nn.Parameter(values)}, file, _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(read_checkpoint(str(file)), saved, rtol=0, atol=0)
+    file.write_bytes(file.read_bytes()[:-1])
+    with pytest.raises(RayganError, match="is damaged"):
+        read_checkpoint(str(file))
 
 
 def test_files_that_do_not_fit_are_refused_by_name(convert, shared, tmp_path):
     (tmp_path / "coco.pickle").write_bytes(pickle.dumps([[], [], dict(enumerate("abc")), {}]))
     torch.save(
-        torch.load(shared / "parity/attngan.pth") | {"h_net2.extra": torch.zeros(1)}, tmp_path / "variant.pth"
+        read_checkpoint(str(shared / "parity/attngan.pth")) | {"h_net2.extra": torch.zeros(1)},
+        tmp_path / "variant.pth",
     )
     for files, cause in [
         ({"vocabulary": "coco.pickle"}, "coco.pickle has 3 words, but"),

@@ -25,7 +25,8 @@ def test_each_library_has_its_private_parts_in_one_module():
 
 
 EMBEDDED = """
-import os, sys, psutil, ray, ray.train, torch, torch.distributed as dist
+import os, sys, time, psutil, ray, ray.train, torch, torch.distributed as dist
+from raygan.cluster.allocation import _reserved
 from raygan.cluster.backend import CheckedTorchConfig
 from raygan.cluster.connection import connected
 from raygan.cluster.ray_internals import elastic_trainer
@@ -47,11 +48,15 @@ def fit(**backend):
 with connected():
     print("address", ray.util.get_node_ip_address())
     print("in our group", sum(os.getpgid(each.pid) == os.getpgrp() for each in psutil.Process().children()))
+    for pause in range(150):
+        with _reserved({"CPU": 0.001}, [1, 1]):
+            time.sleep(pause % 10 / 1e4)
     print("timeout", fit(timeout_s=777).return_value)
     try:
         fit(check=lambda: os._exit(1))
     except ray.train.ControllerError as error:
         print("start", error.controller_failure)
+    print("lost thousandths", round(1000 * ray.available_resources().get("CPU", 0)) % 1000)
 """
 
 
@@ -65,6 +70,10 @@ def said(tmp_path_factory):
 
 def test_a_ray_that_was_imported_early_stays_on_loopback_and_outside_our_process_group(said):
     assert said[:2] == ["address 127.0.0.1", "in our group 0"]
+
+
+def test_a_reservation_that_ends_at_once_loses_no_resources(said):
+    assert "lost thousandths 0" in said
 
 
 def test_workers_on_one_machine_keep_ray_trains_timeout(said):

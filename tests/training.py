@@ -84,8 +84,14 @@ def random_resnet_file():
 
     file = Path(os.environ["RAYGAN_CACHE"]) / "resnet.safetensors"
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        save_file(timm.create_model("resnet18").state_dict(), file)
+        weights = timm.create_model("resnet18").state_dict()
+        torch.manual_seed(0)  # Our own values, since timm's change from release to release.
+        for name, weight in weights.items():
+            if weight.ndim > 1:
+                torch.nn.init.kaiming_normal_(weight)
+            elif name.endswith(".weight"):
+                weight.fill_(0.7)
+        save_file(weights, file)
     return str(file)
 
 

@@ -15,7 +15,7 @@ from raygan.settings import Settings
 from raygan.training.planning import WorkerRange
 
 FIRST_REMINDER_SECONDS, REMINDER_SECONDS = 3, 300
-_POLL_SECONDS = 0.2
+_POLL_SECONDS, _PLACING_SECONDS = 0.2, 2
 
 
 def choose_device(asked: Device | None = None, settings: Settings | None = None) -> Device:
@@ -124,8 +124,19 @@ def _reserved(resources: Resources, sizes: list[int]) -> Iterator[list[Any]]:
     try:
         yield groups
     finally:
+        # If a group is removed just as Ray is placing it, the node never gets its resources back.
+        deadline = time.monotonic() + _PLACING_SECONDS
         for group in groups:
+            while _is_being_placed(group) and time.monotonic() < deadline:
+                time.sleep(_POLL_SECONDS / 20)
             ray.util.remove_placement_group(group)
+
+
+def _is_being_placed(group: Any) -> bool:
+    import ray
+
+    state = ray.util.placement_group_table(group)["stats"]["scheduling_state"]
+    return state in ("QUEUED", "SCHEDULING_STARTED")
 
 
 class Reminder:

@@ -12,9 +12,11 @@ from torch import Tensor, nn
 from raygan.errors import RayganError
 from raygan.files import locate
 from raygan.inference.model_folder import Card
+from raygan.inference.published.legacy_format import load_legacy
 from raygan.networks.system import System
 
 Weights = dict[str, Tensor]
+_ZIP = b"PK"
 
 
 class Files(NamedTuple):
@@ -36,10 +38,13 @@ class Importer(NamedTuple):
 def read_weights(file: str) -> Weights:
     if not locate(file).is_file():
         raise RayganError(f"There is no file {file}.")
-    content = io.BytesIO(locate(file).read_bytes())
+    content = locate(file).read_bytes()
     try:
         with warnings.catch_warnings(action="ignore"):
-            state = torch.load(content, map_location="cpu", weights_only=True)
+            if content.startswith(_ZIP):
+                state = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+            else:
+                state = load_legacy(content)
     except Exception as error:  # A damaged pickle can raise nearly anything.
         raise RayganError(
             f"{file} is damaged, or holds more than tensors. Give a saved state_dict()."
