@@ -42,12 +42,6 @@ def damsm_loss(
         return DamsmTerms(*_both_ways(by_words, classes), *_both_ways(by_sentence, classes))
 
 
-def word_loss(regions: Tensor, words: Tensor, mask: Tensor, classes: Tensor, gammas: Gammas) -> Tensor:
-    """The sum of the two word terms alone."""
-    with full_precision(regions):
-        return torch.add(*_both_ways(word_scores(regions.float(), words.float(), mask, gammas), classes))
-
-
 def word_scores(regions: Tensor, words: Tensor, mask: Tensor, gammas: Gammas) -> Tensor:
     """The score of every image with every caption, as [images, captions]."""
     regions = regions.flatten(2)

@@ -1,16 +1,47 @@
 """Finding a photo's layout without labels, from the principal components of DINOv2's patch features."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from raygan.data.layouts import PARTS, SIDE
-from raygan.networks.dino import FEATURES
+from raygan.networks.backbones import Normalising, Weights
 
+IMAGE_SIZE, FEATURES = 224, 384
 MASK_STEEPNESS = 8  # The logit's rise from the background's mean to the subject's.
 BACKGROUND_BLUR = 1.5  # In cells.
 _THRESHOLD_ITERATIONS = 10
 _TINY = 1e-6
+
+
+class DinoPatches(Normalising):
+    """DINOv2-small's features of each patch, as [batch, patches, features]. Its weights set its depth."""
+
+    setting = "dino"
+    network: Any
+
+    def load_pretrained(self, weights: Weights) -> None:
+        import transformers  # It takes seconds to import.
+
+        config = transformers.Dinov2Config(
+            hidden_size=FEATURES,
+            num_attention_heads=6,
+            num_hidden_layers=sum(name.endswith(".norm1.weight") for name in weights),
+            image_size=518,
+        )
+        transformers.logging.disable_progress_bar()
+        model: Any = transformers.Dinov2Model
+        self.network, found = model.from_pretrained(
+            None, config=config, state_dict=dict(weights), output_loading_info=True
+        )
+        if found["missing_keys"] or not config.num_hidden_layers:
+            raise ValueError("it is not DINOv2-small")
+        self.requires_grad_(False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(self.normalised(images)).last_hidden_state[:, 1:].float()
 
 
 class LayoutFinder(nn.Module):

@@ -13,20 +13,17 @@ from raygan.networks.blocks import SMALL_GAIN
 from raygan.networks.layout_finder import LayoutFinder
 from raygan.networks.text_encoder import Text
 from raygan.precision import full_precision
-from raygan.settings import Fraction, ModelSettings, PartConfig
+from raygan.settings import ModelSettings, PartConfig
 
 VALUES = math.prod(SHAPE)
 HIGHEST_NOISE, LOWEST_NOISE = 20, 0.3  # Standard deviations.
 DETAIL_DEVIATION = 0.25  # Of a layout's values, beyond its principal components.
-WARPS = 4  # The numbers that describe an augmentation: a shift and a zoom along each axis.
 _FREQUENCIES = 8
 
 
 class PriorConfig(PartConfig):
     prior_width: PositiveInt = 48
     prior_steps: Annotated[int, Field(ge=2, le=100)] = 10
-    prior_warp: Fraction = 0
-    guidance: Annotated[float, Field(ge=1, le=10)] = 1
 
 
 class LayoutStatistics(nn.Module):
@@ -92,11 +89,8 @@ class LayoutPrior(nn.Module):
         super().__init__()
         own, components, channels = PriorConfig.of(settings.generator), settings.generator.noise, SHAPE[0]
         width, wide, self._steps = own.prior_width, 8 * own.prior_width, own.prior_steps
-        self.guidance, self.warp, self._warps = own.guidance, own.prior_warp, WARPS * (own.prior_warp > 0)
         self.statistics = LayoutStatistics(components)
-        self.embed = nn.Linear(
-            components + 2 * settings.encoders.features + 2 * _FREQUENCIES + self._warps, wide
-        )
+        self.embed = nn.Linear(components + 2 * settings.encoders.features + 2 * _FREQUENCIES, wide)
         self.mlp = nn.ModuleList(
             nn.Sequential(nn.Linear(wide, wide), nn.SiLU(), nn.Linear(wide, wide)) for _ in range(2)
         )
@@ -114,16 +108,16 @@ class LayoutPrior(nn.Module):
             if {"last", "to_components"} & set(name.split(".")):
                 weight.data *= SMALL_GAIN
 
-    def forward(self, noisy: Tensor, sigma: Tensor, text: Text, warps: Tensor | None = None) -> Tensor:
+    def forward(self, noisy: Tensor, sigma: Tensor, text: Text) -> Tensor:
         """The expected layout, given one with Gaussian noise of deviation `sigma`, [batch]."""
         own, sigma = self.statistics, sigma[:, None]
         deviations, total = own.deviations, (own.deviations.square() + sigma.square()).sqrt()
         seen = F.linear((noisy - own.mean).flatten(1), own.components)
         phases = sigma.log() * torch.arange(1, _FREQUENCIES + 1, device=sigma.device) / 2
         caption = [0.3 * text.sentence, text.mean_word()]
-        warps = sigma.new_zeros(len(sigma), self._warps) if warps is None else 3 * warps
-        scaled = 2 * seen * (deviations / total**3).sqrt()
-        hidden = self.embed(torch.cat([scaled, *caption, phases.sin(), phases.cos(), warps], 1))
+        hidden = self.embed(
+            torch.cat([2 * seen * (deviations / total**3).sqrt(), *caption, phases.sin(), phases.cos()], 1)
+        )
         for layer in self.mlp:
             hidden = hidden + layer(_normalised(hidden))
         hidden = _normalised(hidden)
@@ -161,11 +155,7 @@ class LayoutPrior(nn.Module):
             noisy = own.mean + (HIGHEST_NOISE * noise + along @ own.components).unflatten(1, SHAPE)
         ratio = (LOWEST_NOISE / HIGHEST_NOISE) ** (1 / (self._steps - 1))
         for step in range(self._steps):
-            sigma = z.new_full((len(z),), HIGHEST_NOISE * ratio**step)
-            layouts = self(noisy, sigma, text)
-            if self.guidance > 1:
-                layouts = self(noisy, sigma, text.hidden(sigma > 0)).lerp(layouts, self.guidance)
-            layouts = layouts.clamp(*own.bounds)
+            layouts = self(noisy, z.new_full((len(z),), HIGHEST_NOISE * ratio**step), text).clamp(*own.bounds)
             noisy = layouts.lerp(noisy, ratio)
         return layouts
 

@@ -25,12 +25,6 @@ class Text(NamedTuple):
     def select(self, rows: Tensor) -> "Text":
         return Text(self.words[rows], self.sentence[rows], self.mask[rows])
 
-    def hidden(self, where: Tensor) -> "Text":
-        """With zeros for the captions that `where` marks."""
-        return self._replace(
-            words=self.words * ~where[:, None, None], sentence=self.sentence * ~where[:, None]
-        )
-
     def mean_word(self) -> Tensor:
         logits = torch.zeros_like(self.words[..., 0]) if self.attention_bias is None else self.attention_bias
         return (logits.masked_fill(~self.mask, -torch.inf).softmax(1)[..., None] * self.words).sum(1)

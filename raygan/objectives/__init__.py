@@ -6,7 +6,6 @@ from raygan.objectives import (  # noqa: F401  They register.
     gan_phases,
     matching,
     painting,
-    painting_terms,
     penalties,
     picture_terms,
 )

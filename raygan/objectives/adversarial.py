@@ -1,7 +1,6 @@
 """A phase's discriminators: what they are given, and the losses that their logits lead to."""
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -10,9 +9,8 @@ from torch import Tensor, nn
 
 from raygan.losses.adversarial import GAN_LOSSES, GanLoss, NonSaturating, discriminator_loss, generator_loss
 from raygan.networks.backbones import ResNetPyramid
-from raygan.networks.dino import DinoMaps
 from raygan.networks.discriminators import DISCRIMINATORS, Discriminator, Logits, Pairs
-from raygan.networks.discriminators.projected import DinoDiscriminator, ProjectedDiscriminator, standardised
+from raygan.networks.discriminators.projected import ProjectedDiscriminator, standardised
 from raygan.networks.text_encoder import Text, joined
 from raygan.objectives.augmentation import Translation, translated
 from raygan.objectives.base import Objective, Terms
@@ -31,10 +29,6 @@ class ProjectedWeight(PartConfig):
     pyramid: NonNegativeFloat = 0
 
 
-class DinoWeight(PartConfig):
-    dino: NonNegativeFloat = 0
-
-
 class WordLevelWeight(PartConfig):
     word_level: NonNegativeFloat = 0
 
@@ -47,7 +41,7 @@ class _Member(NamedTuple):
 
 
 class Adversary:
-    """One discriminator for each size of image, and then those on frozen networks' features."""
+    """One discriminator for each size of image, and with `loss.pyramid` a projected one after them."""
 
     def __init__(self, objective: Objective[Any, Any], sizes: list[int], has_crop: bool = False) -> None:
         """With `has_crop`, the first size is that of a crop, whose texture gets a projected one too."""
@@ -56,19 +50,13 @@ class Adversary:
         loss = (kind.gan_loss or GAN_LOSSES[GanLossChoice.of(settings.loss).gan])()
         self._members = [_Member(str(size), kind(settings, size, batch_size), loss, 1) for size in sizes]
         self._image_encoder = objective.system.image_encoder if kind.reads_regions else None
-        self._stages = len(sizes)
-        self._projections: list[tuple[int, Callable[[Tensor], list[Tensor]]]] = []  # Each with its image.
-        if weight := settings.loss.weight("dino"):
-            on_dino = DinoDiscriminator(settings, sizes[-1], batch_size)
-            self._members.append(_Member("dino", on_dino, on_dino.gan_loss(), weight))
-            self._projections.append((-1, objective.backbone(DinoMaps)))
+        self._stages, self._pyramids = len(sizes), dict[int, int]()  # By image, the ResNet's stages.
         if weight := settings.loss.weight("pyramid"):
-            resnet = objective.backbone(ResNetPyramid)
-            wanted = [("crop_pyramid", 0, 1), ("pyramid", 1, 0)] if has_crop else [("pyramid", -1, 0)]
-            for name, image, stages in wanted:
+            for name, image, stages in [("crop_pyramid", 0, 1)] * has_crop + [("pyramid", -1, 0)]:
                 projected = ProjectedDiscriminator(settings, sizes[image], batch_size, stages)
                 self._members.append(_Member(name, projected, projected.gan_loss(), weight))
-                self._projections.append((image, functools.partial(resnet, stages=len(projected.heads))))
+                self._pyramids[image] = len(projected.heads)
+            self._resnet = objective.backbone(ResNetPyramid)
         self.networks = nn.ModuleDict({member.name: member.network for member in self._members})
         self.shift = Translation.of(settings.discriminator).shift
         self._word_level, self._word_loss = settings.loss.weight("word_level"), NonSaturating()
@@ -84,9 +72,6 @@ class Adversary:
             yield "discriminator", Translation
         if kind.scores_words and settings.loss.weight("word_level"):
             yield "loss", WordLevelWeight
-        if settings.loss.weight("dino"):
-            yield "loss", DinoWeight
-            yield from DinoDiscriminator.declare(settings)
         if settings.loss.weight("pyramid"):
             yield "loss", ProjectedWeight
             yield from ProjectedDiscriminator.declare(settings)
@@ -100,8 +85,8 @@ class Adversary:
             shifts = batch.shifts.repeat(len(fakes[0]) // len(batch.shifts), 1)
             pairs = [(translated(real, batch.shifts), translated(fake, shifts)) for real, fake in pairs]
         projected = [
-            standardised(*(project(images) for images in pairs[image]))
-            for image, project in self._projections
+            standardised(*(self._resnet(images, stages) for images in pairs[image]))
+            for image, stages in self._pyramids.items()
         ]
         if self._image_encoder is not None:
             for stage, (real, fake) in enumerate(pairs):

@@ -6,12 +6,10 @@ import torch
 from torch import Tensor
 
 from raygan.data.batches import Batch
-from raygan.networks.layout_prior import WARPS
 from raygan.networks.system import System, has_prior
 from raygan.networks.text_encoder import Text
-from raygan.objectives.augmentation import translated
 from raygan.objectives.base import OBJECTIVES, Objective, Terms
-from raygan.settings import BelowOne, Schedule, Settings
+from raygan.settings import Settings
 
 LOG_SIGMA_MEAN, LOG_SIGMA_DEVIATION = 0.8, 1
 
@@ -21,14 +19,10 @@ class DenoisingInputs(NamedTuple):
     noisy: Tensor
     sigma: Tensor
     text: Text
-    warps: Tensor | None
 
 
 @OBJECTIVES.register("layout")
 class Denoising(Objective[DenoisingInputs, Tensor]):
-    class Config(Schedule):
-        caption_dropout: BelowOne = 0
-
     trains = ("prior",)
     image_size = 16  # Only the layouts and captions are used.
 
@@ -44,21 +38,14 @@ class Denoising(Objective[DenoisingInputs, Tensor]):
     def prepare(self, batch: Batch) -> DenoisingInputs:
         layouts = batch.layouts
         assert layouts is not None
-        # The prior is told of the augmentation, as in EDM, so that its samples have none.
-        uniforms = torch.rand(len(layouts), WARPS + 1, device=layouts.device)
-        warps = None
-        if most := self._prior.warp:
-            warps = 2 * uniforms[:, :WARPS] - 1
-            layouts = translated(layouts, most / 2 * warps[:, :2], (1 + most) ** warps[:, 2:])
-        text = self.system.text_encoder(batch.tokens).hidden(uniforms[:, WARPS] < self.config.caption_dropout)
         sigma = (
             LOG_SIGMA_MEAN + LOG_SIGMA_DEVIATION * torch.randn(len(layouts), device=layouts.device)
         ).exp()
         noisy = layouts + sigma[:, None, None, None] * torch.randn_like(layouts)
-        return DenoisingInputs(layouts, noisy, sigma, text, warps)
+        return DenoisingInputs(layouts, noisy, sigma, self.system.text_encoder(batch.tokens))
 
     def forward(self, inputs: DenoisingInputs) -> Tensor:
-        return self._prior(inputs.noisy, inputs.sigma, inputs.text, inputs.warps)
+        return self._prior(inputs.noisy, inputs.sigma, inputs.text)
 
     def losses(self, inputs: DenoisingInputs, outputs: Tensor) -> Terms:
         errors = (outputs - inputs.layouts).square().sum((1, 2, 3))

@@ -77,8 +77,9 @@ class GanObjective(Objective[GanInputs, GanOutputs]):
         self.second_captions = any(term.needs_second_caption for term in self.terms)
         self._reads_features = any(term.reads_features for term in self.terms)
 
+    @classmethod
     @abstractmethod
-    def image_sizes(self, model: ModelSettings) -> list[int]:
+    def image_sizes(cls, model: ModelSettings) -> list[int]:
         """The sizes of the images that it trains on. Each size gets a discriminator."""
 
     @classmethod
@@ -134,7 +135,6 @@ class GanObjective(Objective[GanInputs, GanOutputs]):
         inputs = GanInputs(
             views=[text.select(caption_rows) for text in texts],
             text_classes=batch.classes[caption_rows],
-            classes=batch.classes,
             noise=self.system.generator.noise(len(images), device),
             boxes=batch.boxes,
             has_photo=has_photo,

@@ -15,7 +15,8 @@ from raygan.settings import ModelSettings, Settings
 class Synthesis(GanObjective):
     trains = ("generator",)
 
-    def image_sizes(self, model: ModelSettings) -> list[int]:
+    @classmethod
+    def image_sizes(cls, model: ModelSettings) -> list[int]:
         return model.generator.sizes
 
     @classmethod
@@ -46,7 +47,8 @@ class Correction(GanObjective):
     def applies(cls, settings: Settings) -> bool:
         return has_corrector(settings.model)
 
-    def image_sizes(self, model: ModelSettings) -> list[int]:
+    @classmethod
+    def image_sizes(cls, model: ModelSettings) -> list[int]:
         return [model.image_size]
 
     @classmethod

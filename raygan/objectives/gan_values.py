@@ -16,7 +16,6 @@ class GanInputs(NamedTuple):
     # The captions to follow: each photo's own, or a swapped one. Contrastive learning has two such views.
     views: list[Text]
     text_classes: Tensor  # [batch]: the class that each of those captions describes.
-    classes: Tensor  # [batch]: the photos' own.
     noise: Noise
     boxes: Tensor
     has_photo: Tensor  # [batch], false where photo dropout hides the photo.

@@ -8,6 +8,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from raygan.data.batches import Batch
+from raygan.losses import distances
 from raygan.networks.generators.layout import CROP_SIZE, WHOLE_SIZE, LayoutGenerator, cropped
 from raygan.networks.inputs import GeneratorInputs
 from raygan.networks.layout_prior import LOWEST_NOISE
@@ -16,10 +17,10 @@ from raygan.objectives.base import OBJECTIVES
 from raygan.objectives.gan import GanObjective
 from raygan.objectives.gan_phases import Synthesis
 from raygan.objectives.gan_values import GanInputs, Generated
+from raygan.objectives.terms import LOSSES, LossInputs, LossTerm
 from raygan.settings import BelowOne, ModelSettings, Settings
 
 COLOUR_SIZE = 32
-DINO_WHOLE_SIZE = 256  # DINOv2 reads 224 px, so with `loss.dino` the whole picture is drawn at this size too.
 _CROP_GRID = WHOLE_SIZE // 2  # A crop starts on a pixel of the generator's last whole feature map.
 
 
@@ -35,10 +36,9 @@ class Painting(Synthesis):
         super().__init__(system, settings, phase)
         self.image_size = settings.model.generator.first_size
 
-    def image_sizes(self, model: ModelSettings) -> list[int]:
-        if not self.has_crop(model):
-            return model.generator.sizes
-        return [CROP_SIZE, WHOLE_SIZE] + [DINO_WHOLE_SIZE] * bool(self.settings.loss.weight("dino"))
+    @classmethod
+    def image_sizes(cls, model: ModelSettings) -> list[int]:
+        return [CROP_SIZE, WHOLE_SIZE] if cls.has_crop(model) else model.generator.sizes
 
     @classmethod
     def has_crop(cls, model: ModelSettings) -> bool:
@@ -51,8 +51,7 @@ class Painting(Synthesis):
         # Clamped from a wider range, or the edges would seldom be seen.
         corners = (torch.rand(len(images), 2, device=images.device) - share / 2).clamp(0, 1 - share)
         corners = (corners * _CROP_GRID).round() / _CROP_GRID
-        wholes = [F.avg_pool2d(images, self.image_size // size) for size in self.sizes[1:]]
-        return [cropped(images, corners, share), *wholes], corners
+        return [cropped(images, corners, share), F.avg_pool2d(images, self.image_size // WHOLE_SIZE)], corners
 
     def prepare(self, batch: Batch) -> GanInputs:
         """Each layout is noised and denoised by the prior, and so has the flaws of those that it draws."""
@@ -69,12 +68,39 @@ class Painting(Synthesis):
         return inputs._replace(layouts=prior(noisy, lowest, inputs.views[0]))
 
     def generate(self, inputs: GeneratorInputs) -> Generated:
-        pictures = cast(LayoutGenerator, self.system.generator).paint(inputs, self.image_size, self.sizes[-1])
-        if inputs.corners is None:
-            return Generated(pictures[-1:], None)
-        crop = (
-            cropped(pictures[-1], inputs.corners, CROP_SIZE / pictures[-1].shape[-1])
-            if self.image_size == self.sizes[-1]
-            else pictures[-1]
-        )
-        return Generated([crop, *pictures[1 : len(self.sizes)]], None)
+        pictures = cast(LayoutGenerator, self.system.generator).paint(inputs, self.image_size)
+        return Generated(pictures[-1:] if inputs.corners is None else [pictures[-1], pictures[1]], None)
+
+
+class PaintingTerm(LossTerm):
+    """It compares each picture with the photo whose layout it has."""
+
+    @classmethod
+    def applies(cls, objective: type[GanObjective], settings: Settings) -> bool:
+        return issubclass(objective, Painting)
+
+
+@LOSSES.register("colour")
+class Colour(PaintingTerm):
+    def forward(self, inputs: LossInputs) -> Tensor:
+        fakes, reals = (F.adaptive_avg_pool2d(each, COLOUR_SIZE) for each in (inputs.fakes, inputs.reals))
+        return distances.absolute_distance(fakes, reals, inputs.batch.sample_weights)
+
+
+@LOSSES.register("feature_matching")
+class FeatureMatching(PaintingTerm):
+    """A perceptual loss on the features that the projected discriminator has computed anyway."""
+
+    first_view_only = True
+
+    @classmethod
+    def applies(cls, objective: type[GanObjective], settings: Settings) -> bool:
+        return super().applies(objective, settings) and bool(settings.loss.weight("pyramid"))
+
+    def forward(self, inputs: LossInputs) -> Tensor:
+        weights = inputs.batch.sample_weights
+        errors = [
+            distances.squared_distance(fakes[: len(reals)], reals, weights)
+            for reals, fakes in zip(*inputs.for_discriminators[-1], strict=True)
+        ]
+        return torch.stack(errors).mean()

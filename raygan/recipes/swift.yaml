@@ -4,7 +4,7 @@ phases: [matching, layout, synthesis, correction]
 data: {resize_before_crop: 1, validation_share: 0.05, synonyms: true, reference_photos: 4000}
 model:
   encoders: {embedding: 128, dropout: 0.1, features: 128, residual: true, sentence_scale: 1, backbones: small, small_width: 32, image_size: 128}
-  generator: {kind: layout, noise: 128, first_size: 256, width: 64, least_width: 64, prior_width: 64, first_width: 256, memory: 128}
+  generator: {kind: layout, noise: 128, first_size: 256, width: 64, prior_width: 64, first_width: 256, memory: 128}
   corrector: masked
   corrector_width: 16
   editor_size: 128
@@ -46,7 +46,7 @@ validation: {samples: 1024}
 at_tiny_size:
   model:
     encoders: {small_width: 16, image_size: 64}
-    generator: {width: 32, least_width: 16, prior_width: 48, first_width: 128, memory: 64}
+    generator: {width: 32, prior_width: 48, first_width: 128, memory: 64}
     corrector_width: 8
     editor_size: 64
   discriminator: {width: 32, pyramid_width: 64}

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from raygan.data.batches import random_batch
 from raygan.errors import RayganError
-from raygan.networks.dino import DinoPatches
+from raygan.networks.layout_finder import DinoPatches
 from raygan.networks.pretrained import load_pretrained
 from raygan.objectives.base import Terms, build_objective, summed
 from raygan.parts import blaming_own_parts, own_files

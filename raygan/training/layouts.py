@@ -17,7 +17,7 @@ from raygan.data.pixels import to_images
 from raygan.data.subsets import Subset
 from raygan.files import local_copy, read_whole, write_atomically
 from raygan.inference.model_folder import snapshot
-from raygan.networks.dino import IMAGE_SIZE, DinoPatches
+from raygan.networks.layout_finder import IMAGE_SIZE, DinoPatches
 from raygan.networks.layout_prior import LayoutStatistics
 from raygan.networks.pretrained import load_pretrained
 from raygan.recipes.declared import reads_layouts

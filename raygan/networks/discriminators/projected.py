@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from raygan.losses.adversarial import Hinge
 from raygan.networks.backbones import ResNetPyramid
-from raygan.networks.dino import FEATURES, DinoMaps
 from raygan.networks.discriminators.base import LayerConfig, Logits, Pairs
 from raygan.networks.discriminators.patch import PatchHeads
 from raygan.settings import Settings
@@ -55,24 +54,3 @@ class ProjectedDiscriminator(PatchHeads):
 
     def forward(self, pyramid: list[Tensor], pairs: Pairs) -> Logits:
         return self.logits(pyramid, pairs)
-
-
-class DinoDiscriminator(PatchHeads):
-    """One head for each of DINOv2's maps. It scores every patch, as in StyleGAN-T."""
-
-    class Config(LayerConfig):
-        dino_width: PositiveInt = 128
-
-    gan_loss = Hinge
-
-    def __init__(self, settings: Settings, size: int, batch_size: int) -> None:
-        super().__init__(settings, size, batch_size)
-        width = self.config.dino_width
-        heads = [
-            nn.Sequential(self.layer(FEATURES, width, 1), self.layer(width, width, 3))
-            for _ in range(DinoMaps.MAPS)
-        ]
-        self.add_heads(heads, width)
-
-    def forward(self, maps: list[Tensor], pairs: Pairs) -> Logits:
-        return self.logits(maps, pairs)

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 
 from raygan.data.layouts import SHAPE
@@ -24,7 +24,7 @@ from raygan.settings import ModelSettings, Settings
 WHOLE_SIZE = 128  # Training draws whole pictures up to this size, and only a crop of a larger one.
 CROP_SIZE = 64
 MAX_NOISE = 512
-_STYLE, _HEADS = 32, 2
+_STYLE, _HEADS, _LEAST_WIDTH = 32, 2, 16
 _NOISY_SIZES = (16, 32, 64)
 
 
@@ -124,7 +124,6 @@ class _Level(nn.Module):
 class LayoutGenerator(Generator):
     class Config(PriorConfig):
         width: Annotated[int, Field(ge=2)]
-        least_width: PositiveInt = 16
 
     first_sizes = (64, 128, 256, 512)
     needs_layout = grows = True
@@ -154,7 +153,7 @@ class LayoutGenerator(Generator):
         self.convs = nn.ModuleList(_conv(width, width) for _ in range(2))
         self.levels, size = nn.ModuleList(), 2 * SHAPE[1]
         while size < self._size:
-            outputs = max(width // 2, min(width, self.config.least_width))
+            outputs = max(width // 2, min(width, _LEAST_WIDTH))
             self.levels.append(_Level(width, outputs, size, words))
             width, size = outputs, 2 * size
         self.to_images = nn.ModuleList([nn.Identity()])
@@ -171,8 +170,8 @@ class LayoutGenerator(Generator):
     def preview(self, inputs: GeneratorInputs) -> Tensor:
         return self._finished(self.paint(inputs, WHOLE_SIZE)[-1], inputs)
 
-    def paint(self, inputs: GeneratorInputs, largest: int, whole: int = WHOLE_SIZE) -> list[Tensor]:
-        """The picture at each size from 64 to `largest`. In training, only a crop above `whole`."""
+    def paint(self, inputs: GeneratorInputs, largest: int) -> list[Tensor]:
+        """The picture at each size from 64 to `largest`. In training, only a crop above WHOLE_SIZE."""
         assert inputs.layout is not None
         noise, text = noise_parts(inputs.noise), self._in_context(inputs.text)
         layout = torch.cat([inputs.layout, noise.maps[SHAPE[1]]], dim=1)
@@ -183,7 +182,7 @@ class LayoutGenerator(Generator):
         features = features + self.convs[1](features)
         pictures, picture, corners = [], None, inputs.corners
         for level in self.levels[: int(math.log2(largest // (2 * SHAPE[1])))]:
-            if corners is not None and picture is not None and picture.shape[-1] == whole:
+            if corners is not None and picture is not None and picture.shape[-1] == WHOLE_SIZE:
                 features, picture = (
                     cropped(each, corners, CROP_SIZE / largest) for each in (features, picture)
                 )
