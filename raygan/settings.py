@@ -143,7 +143,7 @@ class RuntimeSettings(Section):
     precision: Literal["float32", "bfloat16"] | None = None
     channels_last: bool | None = None
     compile: bool | None = None
-    cuda_graphs: bool | None = None
+    cuda_graphs: bool = False
     loader_processes: NonNegativeInt | None = None
     zero_stage: Literal[0, 1, 2] = 0
 

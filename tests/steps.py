@@ -55,7 +55,7 @@ IN_FLOAT32 = Tolerance(term=1e-4, gradient=2e-3)
 
 def small_step(recipe, phase, device=CPU, changes=None):
     """Eager and in float32, unless changed. Over fewer than eight samples, batch norm magnifies rounding."""
-    plain = {"runtime.compile": False, "runtime.cuda_graphs": False, f"{phase}.batch_size": 8}
+    plain = {"runtime.compile": False, f"{phase}.batch_size": 8}
     if (recipe, phase) == ("dm-manigan", "correction"):
         plain["correction.photo_dropout"] = (
             0.25  # So that its weights for a missing photo have gradients too.

@@ -104,10 +104,13 @@ def fitted_to_photos(settings: Settings, explicit: Collection[str], training: Su
         return settings
     side = _typical_side(training)
     suitable = [size for size in kind.first_sizes if size <= min(own.first_size, side * _FAIR_UPSCALE)]
-    of_editor = settings.pretrained.model and settings.model.get(
-        "editor_size"
-    )  # A trained one cannot shrink.
-    return settings.changed({FIRST_SIZE: max([*suitable, kind.first_sizes[0], of_editor or 0])})
+    return settings.changed({FIRST_SIZE: max([*suitable, _least_size(settings)])})
+
+
+def _least_size(settings: Settings) -> int:
+    """Of a generator that suits any size. An editor that is already trained cannot shrink with it."""
+    of_editor = settings.pretrained.model and settings.model.get("editor_size")
+    return max(GENERATORS[settings.model.generator.kind].first_sizes[0], of_editor or 0)
 
 
 def _typical_side(training: Subset) -> int:
@@ -133,7 +136,8 @@ def refuse_unfit_data(settings: Settings, store: Store, training: Subset) -> Non
     # Flat shapes, which stand in for real data at any size.
     are_drawn = training.split.read(0, ["masks"])["masks"] is not None
     if size > side * settings.data.max_upscale and not are_drawn:
-        cure = "Leave out --from" if settings.pretrained.model else "Give a lower --resolution"
+        is_fixed = settings.pretrained.model and not (parts[0].grows and size > _least_size(settings))
+        cure = "Leave out --from" if is_fixed else "Give a lower --resolution"
         raise RayganError(
             f"The model draws at {size} px, and these photos have about {side} px, so it would learn blur.\n"
             f"{cure}, or set data.max_upscale={-(-size // side)} to enlarge them anyway."

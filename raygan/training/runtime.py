@@ -1,16 +1,12 @@
 """The fast path for each kind of device."""
 
-import os
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 
 from raygan.devices import compile_problem, has_native_bfloat16
-from raygan.parts import own_files
 from raygan.settings import RuntimeSettings
-
-MOST_LOADERS = 12
 
 
 @dataclass(frozen=True)
@@ -35,9 +31,9 @@ class Runtime:
             else asked.precision == "bfloat16",
             channels_last=True if asked.channels_last is None else asked.channels_last,
             compile=cuda and not compile_problem(device) if asked.compile is None else asked.compile,
-            # A graph would ignore any change that a user's part makes in Python from step to step.
-            cuda_graphs=cuda and (not own_files() if asked.cuda_graphs is None else asked.cuda_graphs),
-            loader_processes=_loaders(device) if asked.loader_processes is None else asked.loader_processes,
+            cuda_graphs=cuda and asked.cuda_graphs,
+            # On a CPU, loader processes would only take cores from the step.
+            loader_processes=4 * cuda if asked.loader_processes is None else asked.loader_processes,
             zero_stage=asked.zero_stage,
         )
 
@@ -54,10 +50,3 @@ class Runtime:
             torch.cuda.manual_seed(seed)
         else:
             torch.default_generator.manual_seed(seed)
-
-
-def _loaders(device: torch.device) -> int:
-    """A GPU's share of the cores, less one for the step. On a CPU, loaders would only slow the step."""
-    if device.type != "cuda":
-        return 0
-    return min(max(len(os.sched_getaffinity(0)) // torch.cuda.device_count() - 1, 1), MOST_LOADERS)
