@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from raygan.data.pickles import PlainUnpickler
+
 _DTYPES = {
     "DoubleStorage": torch.float64,
     "FloatStorage": torch.float32,
@@ -25,9 +27,9 @@ _HEADERS = 3  # A magic number, a version, and the sizes of C's types.
 _COUNT_BYTES = 8
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(PlainUnpickler):
     def __init__(self, file: io.BytesIO, storages: dict[str, Tensor]) -> None:
-        super().__init__(file, encoding="utf-8")
+        super().__init__(file)
         self._storages, self._bytes_left = storages, len(file.getbuffer())
 
     def find_class(self, module: str, name: str) -> Any:
@@ -40,7 +42,7 @@ class _Unpickler(pickle.Unpickler):
                 return lambda tensor, *_: tensor
             case "torch" | "torch.cuda", _ if name in _DTYPES:
                 return _DTYPES[name]
-        raise pickle.UnpicklingError(f"it asks for {module}.{name}")
+        return super().find_class(module, name)
 
     def persistent_load(self, reference: Any) -> Tensor:
         """A storage, still empty: the values come after the pickles."""
