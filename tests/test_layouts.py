@@ -173,6 +173,15 @@ def test_a_model_cannot_shrink_below_its_editor(store, tmp_path):
         train_here(store, tmp_path / "shrunk", changes, "swift", resolution=64)
 
 
+def test_a_model_that_gains_an_editor_keeps_its_resolution(store, tmp_path):
+    plain = train_here(
+        store, tmp_path / "plain", SHORT | {"max_steps": 1, "model.corrector": "none"}, "swift"
+    )
+    changes = SHORT | {"pretrained.model": str(plain.folder), "max_steps": 1, "last_phase": "matching"}
+    tuned = train_here(store, tmp_path / "tuned", changes | {"model.editor_size": 128}, "swift")
+    assert tuned.settings.model.image_size == plain.settings.model.image_size == 64
+
+
 def test_a_grown_model_keeps_its_editors_size(store, tmp_path):
     small = train_here(store, tmp_path / "small", SHORT | {"max_steps": 1, "model.editor_size": 128}, "swift")
     changes = SHORT | {"pretrained.model": str(small.folder), "max_steps": 1, "last_phase": "matching"}

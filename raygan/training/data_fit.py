@@ -109,8 +109,8 @@ def fitted_to_photos(settings: Settings, explicit: Collection[str], training: Su
 
 def _least_size(settings: Settings) -> int:
     """Of a generator that suits any size. An editor that is already trained cannot shrink with it."""
-    of_editor = settings.pretrained.model and settings.model.get("editor_size")
-    return max(GENERATORS[settings.model.generator.kind].first_sizes[0], of_editor or 0)
+    own, of_editor = settings.model.generator, settings.pretrained.model and settings.model.get("editor_size")
+    return max(GENERATORS[own.kind].first_sizes[0], min(of_editor or 0, own.first_size))
 
 
 def _typical_side(training: Subset) -> int:
