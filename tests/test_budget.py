@@ -33,6 +33,13 @@ def test_the_fitted_phases_fill_the_budget(run, minutes, spent):
     assert 0.99 * 60 * minutes <= total <= 60 * minutes
 
 
+@given(st.floats(2, 10))
+def test_the_generator_gets_half_of_a_short_runs_steps_time(run, minutes):
+    fitted = fitted_to_budget(run, COSTS, minutes, 0)
+    seconds = {phase: fitted.steps_wanted(phase) * each for phase, each in STEP_SECONDS.items()}
+    assert seconds["synthesis"] >= 0.499 * sum(seconds.values())
+
+
 def test_the_same_command_or_one_without_minutes_resumes_with_the_fitted_lengths(store, tmp_path):
     fitted = fitted_to_budget(planned(store, tmp_path), COSTS, 7, 0)
     fitted.save()

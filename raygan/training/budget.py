@@ -53,6 +53,7 @@ def fitted_to_budget(run: Run, costs: Costs, minutes: float, seconds_spent: floa
     """With lengths that fill the rest of the budget. The steps already taken count as part of it.
 
     The generator's phase is scaled by some factor, and the others, which gain less from time, by its root.
+    In a short run that would starve the generator, so it gets at least as much time as they do together.
     Lengths that the user stated stay, as do those of finished phases before the generator's.
     """
     seconds = max(60 * minutes - seconds_spent, 30 * minutes)  # Preparing data must not starve the training.
@@ -68,7 +69,11 @@ def fitted_to_budget(run: Run, costs: Costs, minutes: float, seconds_spent: floa
 
     def steps(scale: float) -> dict[str, int]:
         factors = {phase: scale if phase == main else math.sqrt(scale) for phase in free}
-        return {phase: math.ceil(usual[phase] * factors.get(phase, 1)) for phase in phases}
+        counts = {phase: math.ceil(usual[phase] * factors.get(phase, 1)) for phase in phases}
+        if main in free:
+            others = sum(counts[phase] * costs.step_seconds[phase] for phase in free if phase != main)
+            counts[main] = max(counts[main], min(usual[main], math.ceil(others / costs.step_seconds[main])))
+        return counts
 
     def needed(scale: float) -> float:
         return (
