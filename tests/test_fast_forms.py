@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from torch.utils.flop_counter import FlopCounterMode
 
 from raygan.losses.damsm import Gammas, word_scores
-from raygan.networks import gated_norm
+from raygan.networks import gated_norm, winograd
 from raygan.networks.affine import AffineCombination
 from raygan.networks.attention import DynamicMemory, WordAttention, WordToChannelAttention
 from raygan.networks.blocks import BlockOptions, ResidualBlock, SelfJoiningResidualBlock, glu
@@ -40,6 +41,34 @@ def test_upsampling_conv_on_a_resized_map(small, size):
     conv, features = UpsamplingConv(3, 4, bias=True).double(), random(2, 3, small, small)
     plain = conv(F.interpolate(features, size, mode="bilinear"))
     assert_same(conv.on_resized(features, size), plain, features, *conv.parameters())
+
+
+@given(*[st.integers(1, 3)] * 3, st.sampled_from([1, 2]), st.integers(1, 20))
+def test_winograd_conv_and_a_gradient_penalty_through_it(batch, rows, columns, scale, piece):
+    features, kernel = random(batch, 3, 4 * rows // scale, 4 * columns // scale), random(5, 3, 3, 3)
+    plain = F.conv2d(F.interpolate(features, scale_factor=scale), kernel, bias := random(5), padding=1)
+    with mock.patch.object(winograd, "PIECE_TILES", piece):
+        fast = winograd.winograd(features, kernel, bias, scale)
+        assert_same(fast, plain, features, kernel, bias)
+        slopes = [
+            torch.autograd.grad(each.square().sum(), features, create_graph=True)[0] for each in (fast, plain)
+        ]
+        assert_same(*slopes, features, kernel, bias)
+
+
+@pytest.mark.parametrize("kind", [winograd.Conv3x3, UpsamplingConv])
+def test_a_wide_conv_takes_winograds_form_with_little_rounding_but_never_in_bfloat16(kind):
+    conv, features = kind(64, 64), torch.randn(2, 64, 32, 32)
+
+    def measured(is_faster):
+        with mock.patch.object(winograd, "IS_FASTER", is_faster), FlopCounterMode(display=False) as counter:
+            return conv(features), counter.get_total_flops()
+
+    (fast, fewer), (plain, more) = measured(True), measured(False)
+    assert fewer < 0.75 * more
+    assert (fast - plain).norm() < 1e-5 * plain.norm()
+    with torch.autocast("cpu"):
+        assert torch.equal(measured(True)[0], measured(False)[0])
 
 
 def test_self_joining_residual_block():

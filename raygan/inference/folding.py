@@ -6,9 +6,10 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval, fuse_linear_bn_eval
 from raygan.networks.blocks import Layer, ResidualBlock
 from raygan.networks.joining import JoiningConv
 from raygan.networks.upsampling import ContentAwareConv, UpsamplingConv
+from raygan.networks.winograd import Conv3x3
 
 # By exact type: a user's own subclass might do more after its conv.
-_CONVS = (nn.Conv2d, nn.ConvTranspose2d, UpsamplingConv, ContentAwareConv, JoiningConv)
+_CONVS = (nn.Conv2d, nn.ConvTranspose2d, Conv3x3, UpsamplingConv, ContentAwareConv, JoiningConv)
 
 
 def fold_norms(network: nn.Module) -> None:

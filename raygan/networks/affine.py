@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from raygan.networks.blocks import SMALL_GAIN
 from raygan.networks.upsampling import UpsamplingConv
+from raygan.networks.winograd import Conv3x3
 from raygan.settings import PartConfig
 
 
@@ -23,7 +24,7 @@ class AffineCombination(nn.Module):
         super().__init__()
         self.no_photo = nn.Parameter(torch.randn(photo_channels))
         self.shared = UpsamplingConv(photo_channels, hidden, bias=True)
-        self.scale_and_shift = nn.Conv2d(hidden, 2 * channels, 3, padding=1)
+        self.scale_and_shift = Conv3x3(hidden, 2 * channels)
 
     @torch.no_grad()
     def start_near_identity(self) -> None:

@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from raygan.networks.winograd import Conv3x3
+
 Weights = Mapping[str, Tensor]
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -148,6 +150,8 @@ class ResNetPyramid(Normalising):
         self.network = resnet18(num_classes=0)
         for name, conv in self._convs():
             conv.bias = nn.Parameter(torch.zeros(conv.out_channels))
+            if (conv.kernel_size, conv.stride) == ((3, 3), (1, 1)):
+                conv.__class__ = Conv3x3  # A new module would draw other random weights.
             self.network.set_submodule(self._norm_after(name), nn.Identity())
         self.requires_grad_(False)
 
@@ -208,7 +212,7 @@ def _load_folded(conv: nn.Conv2d, weights: Weights, name: str, norm: str, epsilo
 
 
 def _conv_relu(inputs: int, outputs: int) -> tuple[nn.Module, nn.Module]:
-    return nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(inplace=True)
+    return Conv3x3(inputs, outputs), nn.ReLU(inplace=True)
 
 
 def _halving(inputs: int, outputs: int) -> nn.Sequential:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from raygan.networks.attention import as_map, as_pixels
 from raygan.networks.gated_norm import gated_norm, suits_gated_norm
 from raygan.networks.upsampling import UPSAMPLERS
+from raygan.networks.winograd import Conv3x3, conv3x3
 from raygan.settings import GeneratorSettings, PartConfig
 
 # Scales a branch's first weights so that it adds little, while every weight still gets a gradient.
@@ -90,8 +91,9 @@ class Layer(nn.Module):
 
 
 def conv_block(inputs: int, outputs: int, options: BlockOptions, *, halving: bool = False) -> Layer:
-    kernel, stride, wide = (4, 2, options.widened(outputs)) if halving else (3, 1, options.widened(outputs))
-    return Layer(nn.Conv2d(inputs, wide, kernel, stride, padding=1, bias=False), options.norm(wide), options)
+    wide = options.widened(outputs)
+    conv = nn.Conv2d(inputs, wide, 4, 2, 1, bias=False) if halving else Conv3x3(inputs, wide, bias=False)
+    return Layer(conv, options.norm(wide), options)
 
 
 def up_block(inputs: int, outputs: int, options: BlockOptions) -> Layer:
@@ -118,7 +120,7 @@ class ResidualBlock(nn.Module):
     def __init__(self, channels: int, options: BlockOptions) -> None:
         super().__init__()
         self.first = conv_block(channels, channels, options)
-        self.conv = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        self.conv = Conv3x3(channels, channels, bias=False)
         self.norm = options.norm(channels)
         self._options = options
 
@@ -137,7 +139,7 @@ class SelfJoiningResidualBlock(ResidualBlock):
         conv = self.first.conv
         assert isinstance(conv, nn.Conv2d)
         first_half, second_half = conv.weight.chunk(2, dim=1)
-        widened = F.conv2d(features, first_half + second_half, conv.bias, padding=1)
+        widened = conv3x3(features, first_half + second_half, conv.bias)
         return self._add(torch.cat([features, features], dim=1), self.first.finish(widened))
 
 

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from raygan.networks.blocks import SMALL_GAIN
 from raygan.networks.upsampling import UpsamplingConv
+from raygan.networks.winograd import Conv3x3, conv3x3
 
 LEAK = 0.2
 
@@ -44,7 +45,7 @@ class FusionUpBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, condition: int, size: int) -> None:
         super().__init__()
         self.fusion1, self.conv1 = DeepFusion(inputs, condition), UpsamplingConv(inputs, outputs, bias=True)
-        self.fusion2, self.conv2 = DeepFusion(outputs, condition), nn.Conv2d(outputs, outputs, 3, padding=1)
+        self.fusion2, self.conv2 = DeepFusion(outputs, condition), Conv3x3(outputs, outputs)
         self.shortcut = shortcut(inputs, outputs)
         self._size = size
 
@@ -53,9 +54,7 @@ class FusionUpBlock(nn.Module):
         if self._size == 2 * features.shape[-1]:
             hidden = self.conv1(hidden)
         else:
-            hidden = F.conv2d(
-                F.interpolate(hidden, self._size), self.conv1.weight, self.conv1.bias, padding=1
-            )
+            hidden = conv3x3(F.interpolate(hidden, self._size), self.conv1.weight, self.conv1.bias)
         residual = self.conv2(self.fusion2(hidden, condition))
         return residual + F.interpolate(self.shortcut(features), self._size)
 
@@ -65,11 +64,12 @@ class GatedResidualBlock(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, *, halving: bool = False) -> None:
         super().__init__()
-        kernel, stride = (4, 2) if halving else (3, 1)
         self.residual = nn.Sequential(
-            nn.Conv2d(inputs, outputs, kernel, stride, padding=1, bias=False),
+            nn.Conv2d(inputs, outputs, 4, 2, 1, bias=False)
+            if halving
+            else Conv3x3(inputs, outputs, bias=False),
             nn.LeakyReLU(LEAK, inplace=True),
-            nn.Conv2d(outputs, outputs, 3, padding=1, bias=False),
+            Conv3x3(outputs, outputs, bias=False),
             nn.LeakyReLU(LEAK, inplace=True),
         )
         self.pool = nn.AvgPool2d(2) if halving else nn.Identity()

@@ -12,6 +12,7 @@ from raygan.data.layouts import SHAPE, facing_score
 from raygan.networks.blocks import SMALL_GAIN
 from raygan.networks.layout_finder import LayoutFinder
 from raygan.networks.text_encoder import Text
+from raygan.networks.winograd import Conv3x3
 from raygan.precision import full_precision
 from raygan.settings import ModelSettings, PartConfig
 
@@ -70,7 +71,7 @@ def _leading_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
 class _ResidualBlock(nn.Module):
     def __init__(self, width: int, condition: int) -> None:
         super().__init__()
-        self.first, self.last = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
+        self.first, self.last = (Conv3x3(width, width) for _ in range(2))
         self.film = nn.Linear(condition, 2 * width)
 
     def forward(self, features: Tensor, condition: Tensor) -> Tensor:

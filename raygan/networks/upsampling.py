@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from raygan.networks.winograd import suits_winograd, winograd
 from raygan.parts import Registry
 
 UPSAMPLERS: Registry[Callable[[int, int], nn.Module]] = Registry("upsampling")
@@ -27,6 +28,8 @@ class UpsamplingConv(nn.Conv2d):
     def forward(self, features: Tensor) -> Tensor:
         if features.shape[-1] < self.SMALLEST_FUSED:
             return self._tap_by_tap(features, *(_sources(size, features) for size in features.shape[2:]))
+        if suits_winograd(features, self.weight, scale=2):
+            return winograd(features, self.weight, self.bias, scale=2)
         padded = F.pad(self.weight, (1, 1, 1, 1))
         rows = padded[:, :, :-1] + padded[:, :, 1:]
         kernel = (rows[..., :-1] + rows[..., 1:]).flip(2, 3).transpose(0, 1)

@@ -14,6 +14,7 @@ from raygan.networks.deep_fusion import LEAK, DeepFusion, FusionUpBlock, widths_
 from raygan.networks.encoders import Encoders
 from raygan.networks.generators.base import GENERATORS, Generator, Stages
 from raygan.networks.inputs import GeneratorInputs
+from raygan.networks.winograd import Conv3x3
 from raygan.parts import Declaration
 from raygan.settings import ModelSettings, PartConfig, Settings
 
@@ -25,8 +26,8 @@ class BridgeBlock(nn.Module):
 
     def __init__(self, width: int, condition: int) -> None:
         super().__init__()
-        self.conv1, self.fusion1 = nn.Conv2d(width, width // 2, 3, 1, 1), DeepFusion(width // 2, condition)
-        self.conv2, self.fusion2 = nn.Conv2d(width // 2, width, 3, 1, 1), DeepFusion(width, condition)
+        self.conv1, self.fusion1 = Conv3x3(width, width // 2), DeepFusion(width // 2, condition)
+        self.conv2, self.fusion2 = Conv3x3(width // 2, width), DeepFusion(width, condition)
 
     def forward(self, features: Tensor, condition: Tensor) -> Tensor:
         return features + self.fusion2(self.conv2(self.fusion1(self.conv1(features), condition)), condition)

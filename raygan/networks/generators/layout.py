@@ -18,6 +18,7 @@ from raygan.networks.inputs import GeneratorInputs, Noise
 from raygan.networks.layout_prior import VALUES, PriorConfig
 from raygan.networks.text_encoder import WORD_CONTEXT, Text
 from raygan.networks.upsampling import UpsamplingConv
+from raygan.networks.winograd import Conv3x3
 from raygan.parts import Declaration
 from raygan.settings import ModelSettings, Settings
 
@@ -72,7 +73,7 @@ class _Layer(nn.Module):
 
 
 def _conv(inputs: int, outputs: int) -> _Layer:
-    return _Layer(nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), outputs)
+    return _Layer(Conv3x3(inputs, outputs, bias=False), outputs)
 
 
 class _CrossAttention(nn.Module):
