@@ -141,6 +141,7 @@ class RuntimeSettings(Section):
     """None leaves the choice to the device."""
 
     precision: Literal["float32", "bfloat16"] | None = None
+    exchange: Literal["float32", "bfloat16"] | None = None  # Of gradients. None follows the precision.
     channels_last: bool | None = None
     compile: bool | None = None
     cuda_graphs: bool = False

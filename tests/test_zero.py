@@ -26,6 +26,8 @@ class Collectives(TorchDispatchMode):
     def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
         if function.namespace == "c10d":
             self.counts[function.__name__.partition(".")[0].strip("_")] += 1
+        if function is torch.ops.c10d.allreduce_.default:
+            self.counts["bytes"] += sum(tensor.nbytes for tensor in arguments[0])
         return function(*arguments, **keywords or {})
 
 
@@ -35,11 +37,16 @@ def work(rank, meeting, runs, counted):
     dist.init_process_group("gloo", store=dist.FileStore(meeting, 2), rank=rank, world_size=2)
     for folder, phase in runs:
         train(open_run(folder), CPU, leave_at(phase, 2))
+    for folder in counted:
+        count_collectives(folder)
+
+
+def count_collectives(folder):
     counts = []
     with Collectives() as seen:
-        train(open_run(counted), CPU, lambda _: counts.append(seen.counts.copy()))
-    if rank == 0:
-        torch.save(dict(counts[-1] - counts[-2]), counted / "collectives")
+        train(open_run(folder), CPU, lambda _: counts.append(seen.counts.copy()))
+    if dist.get_rank() == 0:
+        torch.save(dict(counts[-1] - counts[-2]), folder / "collectives")
 
 
 def leave_at(phase, step):
@@ -82,9 +89,12 @@ def on_two(store, tmp_path_factory):
     for stage in (0, 1, 2):
         changes = {"micro_batches": 3, "runtime.zero_stage": stage, "max_steps": 1}
         runs.append((planned(folder / f"unequal {stage}", changes), None))
-    counted = planned(
-        folder / "counted", {"last_phase": "synthesis", "max_steps": 4, "logging.every_steps": 50}
-    )
+        changes |= {"runtime.exchange": "bfloat16", "last_phase": "matching"}
+        runs.append((planned(folder / f"rounded {stage}", changes), None))
+    changes = {"last_phase": "synthesis", "max_steps": 4, "logging.every_steps": 50}
+    counted = [
+        planned(folder / name, changes | {"runtime.precision": name}) for name in ("float32", "bfloat16")
+    ]
     torch.multiprocessing.spawn(work, (str(folder / "meeting"), runs, counted), nprocs=2)
     return folder
 
@@ -115,8 +125,20 @@ def test_two_workers_share_three_micro_batches(store, on_two, tmp_path, stage):
             assert got[name] == pytest.approx(expected[name], rel=0.01)
 
 
-def test_a_step_has_two_all_reduces_and_the_hosts_word(on_two):
-    assert torch.load(on_two / "counted/collectives") == {"allreduce": 2, "broadcast": 1}
+@pytest.mark.parametrize("stage", [0, 1, 2])
+def test_a_bfloat16_exchange_only_rounds_the_gradients(on_two, stage):
+    states = [
+        read_latest(open_run(on_two / f"{name} {stage}"), "matching") for name in ("rounded", "unequal")
+    ]
+    names = [name for name in states[1] if name.endswith("exp_avg")]
+    got, expected = (torch.cat([state[name].flatten() for name in names]) for state in states)
+    assert 1e-4 < (got - expected).norm() / expected.norm() < 2**-7
+
+
+def test_a_step_has_two_all_reduces_and_the_hosts_word_and_half_the_bytes_in_bfloat16(on_two):
+    full, half = (torch.load(on_two / name / "collectives") for name in ("float32", "bfloat16"))
+    assert full.pop("bytes") == 2 * half.pop("bytes") > 0
+    assert full == half == {"allreduce": 2, "broadcast": 1}
 
 
 def test_zero_trains_beside_channels_last_networks(store, finished_run, tmp_path):

@@ -69,6 +69,8 @@ class Engine:
             "gradient_clipping": 0,
             "timers": {"throughput": {"enabled": False}},  # They wait for the device.
         }
+        if runtime.bfloat16_exchange and dist.get_world_size() > 1:
+            config["communication_data_type"] = "bf16"
         if self._is_sharded:
             config["zero_optimization"] = {
                 "stage": runtime.zero_stage,

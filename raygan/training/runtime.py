@@ -13,6 +13,7 @@ from raygan.settings import RuntimeSettings
 class Runtime:
     device: torch.device
     bfloat16: bool
+    bfloat16_exchange: bool
     channels_last: bool
     compile: bool
     cuda_graphs: bool
@@ -24,11 +25,11 @@ class Runtime:
         cuda = device.type == "cuda"
         if cuda:
             torch.backends.cudnn.benchmark = True  # The step's shapes are fixed.
+        precision = asked.precision or ("bfloat16" if has_native_bfloat16(device) else "float32")
         return cls(
             device,
-            bfloat16=has_native_bfloat16(device)
-            if asked.precision is None
-            else asked.precision == "bfloat16",
+            bfloat16=precision == "bfloat16",
+            bfloat16_exchange=(asked.exchange or precision) == "bfloat16",
             channels_last=True if asked.channels_last is None else asked.channels_last,
             compile=cuda and not compile_problem(device) if asked.compile is None else asked.compile,
             cuda_graphs=cuda and asked.cuda_graphs,
