@@ -1,19 +1,12 @@
 """A user's own photos and captions, in every form and as people really save them."""
 
-import base64
-import csv
-import functools
-import http.server
 import io
 import json
 import shutil
 import tarfile
-import threading
 import unicodedata
 import zipfile
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,63 +18,22 @@ from raygan.data.sources import Hints, read_source
 from raygan.data.splitting import settle_splits
 from raygan.data.subsets import training_and_validation
 from raygan.files import locate
-from tests.pictures import opened, saved
-
-CAPTIONS = {0: ['a "red" bird, flying', "a bird; red"], 1: ["一只黄色的小鸟"], 2: ["un oiseau très bleu"]}
-NAMES = {0: "a.png", 1: "été 1.PNG", 2: "c.v2.png"}
-
-
-def shade(number):
-    return saved(Image.new("RGB", (12, 8), (10 * number,) * 3))
-
-
-def read_back(store):
-    """Each photo's number, from its pixels, with its captions."""
-    records = [record for split in store.splits for record in store.split(split)]
-    return sorted((opened(record.image).getpixel((0, 0))[0] // 10, record.captions) for record in records)
-
-
-def write(root, files):
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return root
-
-
-def photos(folder=""):
-    return {folder + name: shade(number) for number, name in NAMES.items()}
-
-
-def rows(name=lambda number: NAMES[number]):
-    return [(name(number), caption) for number, own in CAPTIONS.items() for caption in own]
-
-
-def delimited(table, header=("file_name", "text"), **dialect):
-    buffer = io.StringIO()
-    csv.writer(buffer, **dialect).writerows([*[header] * bool(header), *table])
-    return buffer.getvalue()
-
-
-def json_lines(objects):
-    return "".join(json.dumps(each) + "\n" for each in objects)
-
-
-def parquet(columns):
-    buffer = io.BytesIO()
-    pq.write_table(pa.table(columns), buffer)
-    return buffer.getvalue()
-
-
-def sidecars(folder="", suffix=".txt", start="", end="\n"):
-    return {
-        f"{folder}{NAMES[n].rpartition('.')[0]}{suffix}": start + end.join(own) + end
-        for n, own in CAPTIONS.items()
-    }
-
-
-def in_base64(number):
-    return base64.b64encode(shade(number)).decode()
-
+from tests.pictures import opened
+from tests.sources import (
+    CAPTIONS,
+    NAMES,
+    delimited,
+    in_base64,
+    json_lines,
+    parquet,
+    photos,
+    read_back,
+    rows,
+    shade,
+    sidecars,
+    web_server,
+    write,
+)
 
 LITTER = {
     "__MACOSX/._a.png": "junk",
@@ -170,16 +122,9 @@ def test_sources_at_a_url(tmp_path, bucket):
     )
     shutil.make_archive(tmp_path / "site/all", "zip", tmp_path / "site/set")
     locate(bucket).fs.put(f"{tmp_path}/site/", bucket, recursive=True)
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        places = [
-            f"{top}/{name}"
-            for top in (bucket, f"http://127.0.0.1:{server.server_port}")
-            for name in ("all.zip", "set/c.csv", "set")
-        ]
+    with web_server(tmp_path / "site") as site:
+        places = [f"{top}/{name}" for top in (bucket, site) for name in ("all.zip", "set/c.csv", "set")]
         stores = [prepare(read_source(place), tmp_path / str(number)) for number, place in enumerate(places)]
-        server.shutdown()
     assert [read_back(store) for store in stores] == [list(CAPTIONS.items())] * 6
 
 

@@ -38,4 +38,7 @@ ImageColumn = Annotated[str | None, typer.Option(help="The table's column of pho
 CaptionColumn = Annotated[str | None, typer.Option(help="Its column of captions, or several with commas.")]
 LabelColumn = Annotated[str | None, typer.Option(help="Its column of classes.")]
 SplitColumn = Annotated[str | None, typer.Option(help="Its column that says train, validation or test.")]
+CaptionTemplate = Annotated[
+    str | None, typer.Option(help='For photos without a caption, such as "a photo of a {class}".')
+]
 Workers = Annotated[int | None, typer.Option(min=1, help="Default: one for each GPU, else one.")]

@@ -3,7 +3,15 @@ from typing import Annotated
 
 import typer
 
-from raygan.cli.options import AsJson, CaptionColumn, Captions, ImageColumn, LabelColumn, SplitColumn
+from raygan.cli.options import (
+    AsJson,
+    CaptionColumn,
+    Captions,
+    CaptionTemplate,
+    ImageColumn,
+    LabelColumn,
+    SplitColumn,
+)
 from raygan.cli.status import StatusLine
 from raygan.data.records import PHOTO_SIDE
 
@@ -11,13 +19,16 @@ MAX_SKIPPED_SHOWN = 1000
 
 
 def prepare(
-    source: Annotated[str, typer.Argument(help="A folder, a table, an archive, a URL, or `drawn`.")],
+    source: Annotated[
+        str, typer.Argument(help="A folder, a table, an archive, a pattern of shards, a URL, or `drawn`.")
+    ],
     out: Annotated[str, typer.Argument(help="The store to make.")],
     captions: Captions = None,
     image_column: ImageColumn = None,
     caption_column: CaptionColumn = None,
     label_column: LabelColumn = None,
     split_column: SplitColumn = None,
+    caption_template: CaptionTemplate = None,
     photo_side: Annotated[
         int,
         typer.Option(min=16, help="Larger photos are shrunk until their shorter side has this many pixels."),
@@ -31,7 +42,8 @@ def prepare(
     from raygan.files import locate
 
     refuse_temporary_output(out)
-    hints, notes = Hints(captions, image_column, caption_column, label_column, split_column), list[str]()
+    hints = Hints(captions, image_column, caption_column, label_column, split_column, caption_template)
+    notes = list[str]()
     with StatusLine() as status:
         items = read_source(source, hints, notes.append)
         store = prepare_anywhere(items, locate(out), status, photo_side=photo_side)

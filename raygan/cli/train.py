@@ -13,6 +13,7 @@ import typer
 from raygan.cli.options import (
     CaptionColumn,
     Captions,
+    CaptionTemplate,
     Device,
     ImageColumn,
     LabelColumn,
@@ -59,6 +60,7 @@ def train(
     caption_column: CaptionColumn = None,
     label_column: LabelColumn = None,
     split_column: SplitColumn = None,
+    caption_template: CaptionTemplate = None,
 ) -> None:
     """Run every phase of a recipe. The same command again resumes."""
     asked = worker_range(workers)
@@ -70,7 +72,7 @@ def train(
     from raygan.training.planning import TrainRequest
 
     settings = changes(overrides, steps, seed) | ({"pretrained.model": start} if start else {})
-    hints = Hints(captions, image_column, caption_column, label_column, split_column)
+    hints = Hints(captions, image_column, caption_column, label_column, split_column, caption_template)
     request = TrainRequest(
         recipe, data, out, size, asked, settings, device, hints, resolution=resolution, minutes=minutes
     )

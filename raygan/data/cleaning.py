@@ -40,15 +40,15 @@ Cleaner = Callable[[Iterable[Item], int], Iterator[Cleaned]]
 
 
 def clean_here(items: Iterable[Item], photo_side: int = PHOTO_SIDE) -> Iterator[Cleaned]:
-    return _in_threads(lambda item: _clean(item, photo_side), items)
+    return in_threads(lambda item: _clean(item, photo_side), items)
 
 
 def fingerprints(items: Iterable[Item]) -> Iterator[bytes]:
     """The fingerprints that cleaning would give, without decoding any photo."""
-    return _in_threads(lambda item: _read(item).fingerprint, items)
+    return in_threads(lambda item: _read(item).fingerprint, items)
 
 
-def _in_threads[Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads[Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """An ordered map that reads only a little ahead, to bound memory. Pillow releases the GIL."""
     items, cores = iter(items), os.cpu_count() or 1
     running = collections.deque[Future[list[Result]]]()

@@ -1,6 +1,7 @@
 """Decoding users' photos, and encoding pictures."""
 
 import contextlib
+import functools
 import io
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -51,15 +52,25 @@ def upright_size(content: bytes) -> tuple[int, int]:
 @contextlib.contextmanager
 def opened(content: bytes) -> Iterator[ImageFile.ImageFile]:
     """A photo that is not decoded yet. Any error in the block is taken for damage."""
+    formats = (*READABLE, _heif_plugin()) if content[4:8] == b"ftyp" else READABLE
     with damage_reported():
         try:
-            photo = Image.open(io.BytesIO(content), formats=READABLE)
+            photo = Image.open(io.BytesIO(content), formats=formats)
         except UnidentifiedImageError as error:
             is_tiff = content.startswith(tuple(TiffImagePlugin.PREFIXES))
             raise RayganError(_UNREADABLE_TIFF if is_tiff else "not in a known image format") from error
         if photo.width * photo.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         yield photo
+
+
+@functools.cache
+def _heif_plugin() -> str:
+    """Pillow's name for HEIC. Its codecs are large, so they are loaded at the first such photo."""
+    import pillow_heif
+
+    pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+    return "HEIF"
 
 
 @contextlib.contextmanager

@@ -82,3 +82,10 @@ class Unread:
 
 
 Item = Record | Unread | Skipped
+
+
+def changed(item: Item, **fields: Any) -> Item:
+    """With these fields of its record replaced."""
+    if isinstance(item, Unread):
+        return replace(item, record=replace(item.record, **fields))
+    return replace(item, **fields)

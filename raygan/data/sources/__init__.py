@@ -6,8 +6,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
 from raygan.data.records import Item, Unread
-from raygan.data.sources import coco, cub, drawn, flowers, own
-from raygan.data.sources.source import Hints, Source, existing, open_source
+from raygan.data.sources import coco, cub, drawn, flowers, own, webdataset
+from raygan.data.sources.classes import with_class_captions
+from raygan.data.sources.hints import Hints
+from raygan.data.sources.patterns import expand, is_pattern
+from raygan.data.sources.source import Source, existing, open_source
 from raygan.errors import RayganError
 from raygan.files import Location, cache_folder, make_folder
 
@@ -15,9 +18,10 @@ __all__ = ["DRAWN", "Hints", "read_source", "refuse_absent"]
 
 DRAWN = "drawn"
 _LOOKED_FOR = (
-    "photos with .txt files of the same names; a CSV, TSV, JSON Lines or Parquet table; "
-    "Flickr8k's token file; CUB; Oxford-102; and COCO"
+    "photos with .txt or .json files of the same names; a table, such as CSV, JSON, Parquet or a workbook; "
+    "WebDataset shards; a folder for each class; CUB; Oxford-102; and COCO"
 )
+_WRITE_CAPTIONS = " To have captions written, give --captioner HuggingFaceTB/SmolVLM-256M-Instruct."
 
 
 def read_source(
@@ -27,25 +31,32 @@ def read_source(
     if location == DRAWN:
         yield from drawn.read()
         return
+    hints = hints or Hints()
     make_folder(cache_folder())
     with tempfile.TemporaryDirectory(prefix="unpacked-", dir=cache_folder().path) as scratch:
-        source = open_source(str(location), hints or Hints(), Path(scratch), say)
-        readings = (reader.read(source) for reader in (coco, cub, flowers, own))
-        items = next((reading for reading in readings if reading is not None), None)
-        if items is None:
-            raise RayganError(
-                f"{location} has no captioned photos: it holds {_found(source)}.\nLooked for {_LOOKED_FOR}."
-            )
-        yield from (item.read(only_local=True) if isinstance(item, Unread) else item for item in items)
+        source = open_source(str(location), hints, Path(scratch), say)
+        items = webdataset.read(source) or _read_files(source.unpacked(), location)
+        items = (item.read(only_local=True) if isinstance(item, Unread) else item for item in items)
+        yield from with_class_captions(items, hints.caption_template) if hints.caption_template else items
 
 
 def refuse_absent(location: str) -> None:
     if location != DRAWN:
-        existing(location)
+        (expand if is_pattern(location) else existing)(location)
+
+
+def _read_files(source: Source, location: Location) -> Iterator[Item]:
+    for reader in (coco, cub, flowers, own):
+        if items := reader.read(source):
+            return items
+    advice = _WRITE_CAPTIONS if source.images.photos else ""
+    raise RayganError(
+        f"{location} has no captioned photos: it holds {_found(source)}.\nLooked for {_LOOKED_FOR}.{advice}"
+    )
 
 
 def _found(source: Source) -> str:
-    names = [source.named_file.name] if source.named_file else list(source.images.files | source.texts.files)
+    names = [file.name for file in source.named_files] or list(source.images.files | source.texts.files)
     if len(names) <= 4:
         return ", ".join(names) or "no files"
     kinds = Counter(PurePosixPath(name).suffix.lower() or "other" for name in names)

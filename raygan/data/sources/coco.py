@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from raygan.data.records import File, Item, Record, Skipped, Unread
 from raygan.data.sources.listing import grouped, tails
 from raygan.data.sources.source import COCO_CAPTIONS, Source
+from raygan.data.sources.split_lists import with_own_splits
 from raygan.errors import RayganError
 
 SPLITS = {"train": "train", "val": "test"}
 
 
 def read(source: Source) -> Iterator[Item] | None:
-    named = source.named_file and COCO_CAPTIONS.fullmatch(tails(source.named_file.name)[-1])
-    if source.named_file and not named:
+    named = next((COCO_CAPTIONS.fullmatch(tails(file.name)[-1]) for file in source.named_files), None)
+    if source.named_files and not named:
         return None
     files = {
         (match[1], match[2]): file
@@ -39,7 +40,8 @@ def read(source: Source) -> Iterator[Item] | None:
             f"Name one year's caption file: the papers use captions_train{years[0]}.json."
         )
     source.say(f"Reading COCO {years[0]}.")
-    return (item for key in photos for item in _read_split(files[key], photos[key], *key))
+    items = (item for key in photos for item in _read_split(files[key], photos[key], *key))
+    return with_own_splits(items, source)
 
 
 def _read_split(file: File, photos: list[File], split: str, year: str) -> Iterator[Item]:

@@ -1,35 +1,37 @@
-"""Which of a table's columns holds what, and what a cell means."""
+"""Which of a table's columns holds what."""
 
-import ast
-import base64
-import binascii
 import difflib
-import math
 import re
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from raygan.data.records import Box
+from raygan.data.sources import cells
+from raygan.data.sources.cells import Row, column_key
+from raygan.data.sources.hints import Hints
 from raygan.data.sources.listing import PHOTO_SUFFIXES
-from raygan.data.sources.source import Hints
+from raygan.data.sources.split_names import SPLIT_WORDS
 from raygan.errors import RayganError
 
-_IMAGE = {"image", "img", "photo", "picture", "file", "path", "jpg", "png", "bytes"}
-_IMAGE |= {
+SAMPLE_ROWS = 50
+IMAGE_NAMES = {"image", "images", "img", "photo", "picture", "file", "path", "jpg", "png", "bytes"} | {
     start + end for start in ("image", "img", "photo", "file") for end in ("name", "path", "file", "filename")
 }
-_IMAGE_IDS = {"imageid", "photoid", "id", "name"}
+IMAGE_IDS = {"imageid", "photoid", "id", "name"}
 # A column of an earlier group is preferred. Two of one group are ambiguous.
-_CAPTIONS = ({"caption", "text", "prompt"}, {"description", "sentence", "comment", "alttext"})
-_LABELS = ("label", "class", "classname", "category")
+_CAPTIONS = (
+    {"caption", "text", "prompt"},
+    {"description", "sentence", "comment", "alttext"},
+    {"txt", "cap", "raw"},
+    {"conversation", "message"},
+)
+_LABELS = ("label", "class", "classname", "category", "cls")
 _SPLITS = ("split", "subset", "set")
+_FOLDERS = ("filepath", "folder", "directory", "dir", "path")
 _BOXES = ("box", "bbox")
 _BOX_PARTS = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("left", "top", "width", "height"))
-KNOWN_NAMES = {*_IMAGE, *_CAPTIONS[0], *_CAPTIONS[1], "captions", *_LABELS, *_SPLITS, *_BOXES}
-_EMPTY = ("", "nan", "null", "none", "n/a", "na", "#n/a")
-# How JPEG, PNG, WebP and GIF files start, in base64.
-_BASE64 = re.compile(r"(?:data:image/[\w.+-]+;base64,|(?=/9j/|iVBORw0|UklGR|R0lGOD))([A-Za-z0-9+/\s]{32,}=*)")
+_FLAGS = {"photos": "--image-column", "captions": "--caption-column"}
+KNOWN_NAMES = {*IMAGE_NAMES, *_CAPTIONS[0], *_CAPTIONS[1], "captions", *_LABELS, *_SPLITS, *_BOXES}
 
 
 class NoPhotoColumnError(RayganError):
@@ -38,14 +40,16 @@ class NoPhotoColumnError(RayganError):
 
 class Roles(NamedTuple):
     image: str
-    captions: list[str]
+    captions: list[str]  # Empty if the table has none.
     label: str | None
     split: str | None
     box: list[str]  # One column of four numbers, or four columns.
+    folder: str | None = None  # May hold the folder of the photo that `image` names.
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in (self.image, *self.captions, self.label, self.split, *self.box) if name]
+        names = (self.image, *self.captions, self.label, self.split, *self.box, self.folder)
+        return [name for name in dict.fromkeys(names) if name]
 
     def __str__(self) -> str:
         named: dict[str, Sequence[str | None]] = {
@@ -57,123 +61,150 @@ class Roles(NamedTuple):
         roles = (named | {"boxes": self.box}).items()
         return "; ".join(f"{role} from {', '.join(map(repr, names))}" for role, names in roles if any(names))
 
+    def captions_of(self, row: Row) -> list[str]:
+        return [text for column in self.captions for text in cells.captions_in(row.get(column))]
 
-def column_key(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.lower())
+    def label_of(self, row: Row) -> str | None:
+        return cells.text_in(row.get(self.label or ""))
 
-
-def find_roles(table: str, samples: Mapping[str, Sequence[Any]], hints: Hints) -> Roles:
-    """`samples` has each column's first cells."""
-    keys, listed = {column: column_key(column) for column in samples}, ", ".join(samples) or "none"
-
-    def named(name: str) -> str:
-        found = [column for column in samples if column == name] or [
-            c for c in samples if keys[c] == column_key(name)
-        ]
-        if not found:
-            nearest = difflib.get_close_matches(name, samples, n=1)
-            advice = f"Did you mean {nearest[0]}?" if nearest else f"Its columns are {listed}."
-            raise RayganError(f"{table} has no column {name!r}. {advice}")
-        return found[0]
-
-    def first_of(names: Sequence[str]) -> str | None:
-        return next((column for name in names for column in samples if keys[column] == name), None)
-
-    def only(role: str, flag: str, *choices: list[str]) -> list[str]:
-        """The first choice that is not empty. Numbered columns count as one."""
-        found = next(filter(None, choices), [])
-        if not found:
-            kind = NoPhotoColumnError if role == "photos" else RayganError
-            raise kind(f"{table} has no column of {role}; its columns are {listed}. Name one with {flag}.")
-        if len({_family(keys[column]) if role == "captions" else column for column in found}) > 1:
+    def split_of(self, row: Row, place: str) -> str | None:
+        word = cells.text_in(row.get(self.split or ""))
+        if word and word.lower() not in SPLIT_WORDS:
             raise RayganError(
-                f"In {table}, {' and '.join(found)} could each hold the {role}. Name one with {flag}."
+                f"{place}, has {self.split} {word!r}. Write train, validation or test, or rename the column."
             )
-        return found
+        return word and SPLIT_WORDS[word.lower()]
 
-    if hints.image_column:
-        image = named(hints.image_column)
+    def box_of(self, row: Row, place: str) -> Box | None:
+        numbers = [row.get(column) for column in self.box]
+        try:
+            return cells.box_in(numbers)
+        except ValueError as error:
+            raise RayganError(
+                f"{place}, has the box {numbers}. "
+                "Write left, top, width and height in pixels, or rename the column."
+            ) from error
+
+
+def find_roles(
+    table: str, columns: Sequence[str], sample: Sequence[Row], hints: Hints, image: str | None = None
+) -> Roles:
+    """`sample` has the table's first rows. `image` is the column of photos, if that is known."""
+    first = {column: [row.get(column) for row in sample] for column in columns}
+    if image is None:
+        image = (
+            _named(table, columns, hints.image_column) if hints.image_column else _photo_column(table, first)
+        )
+    label = _named(table, columns, hints.label_column) if hints.label_column else _first_of(columns, _LABELS)
+    split = _named(table, columns, hints.split_column) if hints.split_column else split_column(columns)
+    outer = [column for column in columns if "." not in column]
+    boxes = (
+        [_first_of(outer, _BOXES)],
+        *([_first_of(outer, [part]) for part in each] for each in _BOX_PARTS),
+    )
+    box = next(([str(column) for column in found] for found in boxes if all(found)), [])
+    folder = _first_of([column for column in outer if column != image], _FOLDERS)
+    if asked := hints.caption_column:
+        names = [asked] if asked in columns else asked.split(",")
+        captions = [_named(table, columns, name.strip()) for name in names]
     else:
-        photos = [column for column, cells in samples.items() if any(map(is_photo, cells))]
-        inline = [column for column in photos if any(map(photo_bytes, samples[column]))]
-        usual = [column for column in inline or photos or samples if keys[column] in _IMAGE]
-        by_id = [column for column in samples if keys[column] in _IMAGE_IDS]
-        (image,) = only("photos", "--image-column", usual, inline, photos, by_id)
-    label = named(hints.label_column) if hints.label_column else first_of(_LABELS)
-    split = named(hints.split_column) if hints.split_column else first_of(_SPLITS)
-    boxes = ([first_of(_BOXES)], *([first_of([part]) for part in parts] for parts in _BOX_PARTS))
-    box = next(([str(column) for column in columns] for columns in boxes if all(columns)), [])
-    if hints.caption_column:
-        names = [hints.caption_column] if hints.caption_column in samples else hints.caption_column.split(",")
-        captions = [named(name.strip()) for name in names]
-    else:
-        free = [column for column in samples if column not in (image, label, split, *box)]
-        usual_groups = ([column for column in free if _family(keys[column]) in group] for group in _CAPTIONS)
-        wordy = [column for column in free if any(map(_is_wordy, samples[column]))]
-        captions = only("captions", "--caption-column", *usual_groups, wordy)
-    return Roles(image, captions, None if label in captions else label, split, box)
+        taken = (
+            label,
+            split,
+            folder,
+            *box,
+            None if any(map(cells.is_conversation, first.get(image, ()))) else image,
+        )
+        captions = _caption_columns(
+            table, {name: first[name] for name in columns if name not in taken}, hints
+        )
+    return Roles(image, captions, None if label in captions else label, split, box, folder)
+
+
+def split_column(columns: Collection[str]) -> str | None:
+    return _first_of(columns, _SPLITS)
+
+
+def no_column(table: str, role: str, columns: Collection[str]) -> str:
+    listed, flag = ", ".join(columns) or "none", _FLAGS[role]
+    return f"{table} has no column of {role}; its columns are {listed}. Name one with {flag}."
+
+
+def _photo_column(table: str, first: Mapping[str, Sequence[Any]]) -> str:
+    photos = [column for column in first if any(map(cells.is_photo, first[column]))]
+    inline = [column for column in photos if any(map(cells.photo_bytes, first[column]))]
+    usual = _by_name(inline or photos or first, IMAGE_NAMES)
+    by_id = [column for column in first if column_key(column) in IMAGE_IDS]
+    found = next(filter(None, (*usual, inline, photos, by_id)), None)
+    if not found:
+        raise NoPhotoColumnError(no_column(table, "photos", first))
+    if len(found) > 1:
+        raise _ambiguous(table, found, "photos")
+    return found[0]
+
+
+def _caption_columns(table: str, first: Mapping[str, Sequence[Any]], hints: Hints) -> list[str]:
+    """Numbered columns count as one."""
+    by_group = [_by_name(first, group, _family) for group in _CAPTIONS]
+    outer, inner = zip(*by_group, strict=True)
+    # Where captions are to be written, a column such as `camera` is no reason not to.
+    wordy = [] if hints.writes_captions else [name for name in first if _is_wordy(name, first[name])]
+    found = next(filter(None, (*outer, *inner, [name for name in wordy if "." not in name], wordy)), [])
+    if len({_family(column_key(column)) for column in found}) > 1:
+        raise _ambiguous(table, found, "captions")
+    return found
+
+
+def _ambiguous(table: str, columns: Sequence[str], role: str) -> RayganError:
+    return RayganError(
+        f"In {table}, {' and '.join(columns)} could each hold the {role}. Name one with {_FLAGS[role]}."
+    )
+
+
+def _by_name(
+    columns: Collection[str], keys: Collection[str], form: Callable[[str], str] = str
+) -> tuple[list[str], list[str]]:
+    """Those whose whole name is among the keys, and those whose last part is, such as `meta.caption`."""
+    return (
+        [column for column in columns if form(column_key(_without_suffix(column))) in keys],
+        [column for column in columns if form(_last_key(column)) in keys],
+    )
+
+
+def _without_suffix(column: str) -> str:
+    """A WebDataset's fields are named like files: `caption.txt`."""
+    return column.rpartition(".")[0] if column.endswith((".txt", *PHOTO_SUFFIXES)) else column
+
+
+def _last_key(column: str) -> str:
+    return column_key(column.rpartition(".")[2])
+
+
+def _first_of(columns: Collection[str], names: Sequence[str]) -> str | None:
+    outer, inner = _by_name(columns, names)
+    if outer:
+        return min(outer, key=lambda column: names.index(column_key(_without_suffix(column))))
+    return min(inner, key=lambda column: names.index(_last_key(column)), default=None)
+
+
+def _named(table: str, columns: Sequence[str], name: str) -> str:
+    outer, inner = _by_name(columns, [column_key(name)])
+    found = [name] if name in columns else [c for c in columns if column_key(c) == column_key(name)] or outer
+    if found or len(inner) == 1:
+        return (found or inner)[0]
+    nearest = difflib.get_close_matches(name, columns, n=1)
+    advice = f"Did you mean {nearest[0]}?" if nearest else f"Its columns are {', '.join(columns) or 'none'}."
+    raise RayganError(f"{table} has no column {name!r}. {advice}")
 
 
 def _family(key: str) -> str:
     return key.rstrip("0123456789").removesuffix("s")
 
 
-def _is_wordy(cell: Any) -> bool:
-    return not is_photo(cell) and any(re.search(r"[^\W\d_]", caption) for caption in captions_in(cell))
-
-
-def is_photo(cell: Any) -> bool:
-    return bool(photo_bytes(cell)) or photo_name(cell).lower().endswith(PHOTO_SUFFIXES)
-
-
-def photo_bytes(cell: Any) -> bytes | None:
-    cell = cell.get("bytes") if isinstance(cell, dict) else cell
-    if isinstance(cell, str) and (match := _BASE64.fullmatch(cell)):
-        try:
-            return base64.b64decode(f"{match[1]}==")
-        except binascii.Error:
-            return cell.encode()  # To be skipped as no known format.
-    return cell if isinstance(cell, bytes) else None
-
-
-def photo_name(cell: Any) -> str:
-    name = cell.get("path") if isinstance(cell, dict) else cell
-    return str(name).strip() if isinstance(name, str | int) and not photo_bytes(name) else ""
-
-
-def text_in(cell: Any) -> str | None:
-    """A class or split cell as text. A spreadsheet turns 3 into 3.0."""
-    text = "" if cell is None else re.sub(r"^(\d+)\.0$", r"\1", str(cell).strip())
-    return None if text.lower() in _EMPTY else text
-
-
-def captions_in(cell: Any) -> list[str]:
-    if isinstance(cell, str) and re.fullmatch(r"""\s*\[\s*(["'].*["'],?)?\s*\]\s*""", cell, re.DOTALL):
-        cell = _written_list(cell)
-    cells = cell if isinstance(cell, list) else [cell]
-    return [text for text in cells if isinstance(text, str) and text.strip().lower() not in _EMPTY]
-
-
-def _written_list(cell: str) -> Any:
-    """As pandas and JSON write one. NumPy leaves out the commas, which would join its strings."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return [
-                ast.literal_eval(text)
-                for text in re.findall(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""", cell)
-            ]
-    except (ValueError, SyntaxError):
-        return cell
-
-
-def box_in(cells: Sequence[Any]) -> Box | None:
-    """Raises ValueError for anything but four numbers, or nothing."""
-    if len(cells) == 1:
-        cell = cells[0]
-        cells = cell if isinstance(cell, list) else re.findall(r"[^\s,;\[\]()]+", text_in(cell) or "")
-    if not any(map(text_in, cells)):
-        return None
-    left, top, width, height = (float(str(cell).replace(",", ".")) for cell in cells)
-    if not (0 < width < math.inf and 0 < height < math.inf and math.isfinite(left + top)):
-        raise ValueError
-    return left, top, width, height
+def _is_wordy(column: str, first: Sequence[Any]) -> bool:
+    """Within an object, such as a photo's metadata, one word in Latin letters is not enough."""
+    pattern = r"[^\W\d_]\s+[^\W\d_]|[^\W\d_a-zA-Z]" if "." in column else r"[^\W\d_]"
+    texts = (
+        text for cell in first for text in cells.captions_in(cell) if not re.fullmatch(r"\w+://\S+", text)
+    )
+    return any(re.search(pattern, text) and not cells.is_photo(text.partition("#")[0]) for text in texts)

@@ -2,18 +2,20 @@
 
 from collections.abc import Collection, Iterator
 
-from raygan.data.pickles import parse_plain_pickle
 from raygan.data.records import Box, File, Item, Record, Skipped, Unread
 from raygan.data.sources.class_lists import splits_by_class
 from raygan.data.sources.listing import Listing, grouped, stem, tails
 from raygan.data.sources.source import Source, with_archives_unpacked
+from raygan.data.sources.split_files import cannot_apply, pickled_names
+from raygan.data.sources.split_lists import with_own_splits
 from raygan.errors import RayganError
 
 SPLITS = ("train", "test")
+_IS_TRAINING = {"1": "train", "0": "test"}
 
 
 def read(source: Source) -> Iterator[Item] | None:
-    boxes_file = None if source.named_file else source.images.named("bounding_boxes.txt")
+    boxes_file = None if source.named_files else source.images.named("bounding_boxes.txt")
     folder = boxes_file.name.removesuffix("bounding_boxes.txt") if boxes_file else ""
     if not boxes_file or f"{folder}images.txt" not in source.images.files:
         return None
@@ -32,7 +34,15 @@ def read(source: Source) -> Iterator[Item] | None:
         )
     source.say("Reading CUB-200-2011.")
     splits = _splits(source.texts, photos) or _splits(source.images, photos)
-    return _items(photos, captions, splits, _boxes(source.images.files[f"{folder}images.txt"], boxes_file))
+    names = _numbered_lines(source.images.files[f"{folder}images.txt"])
+    boxes = _boxes(names, boxes_file)
+    if splits:
+        return _items(photos, captions, splits, boxes)
+    # CUB's own split is for classification, so any other that the user added comes first.
+    own = source.images.files.get(f"{folder}train_test_split.txt")
+    if own and not (source.images.named("test.txt") or source.texts.named("test.txt")):
+        return _items(photos, captions, _own_split(names, own), boxes)
+    return with_own_splits(_items(photos, captions, {}, boxes), source, [own.name] if own else [])
 
 
 def _items(
@@ -71,15 +81,19 @@ def _splits(listing: Listing, names: Collection[str]) -> dict[str, str]:
 def _listed_names(split: str, file: File | None) -> list[str]:
     if file is None:
         raise RayganError(f"{split}/filenames.pickle is missing. It ships with CUB's captions.")
-    names = parse_plain_pickle(file.read(), file.name, "a plain list of names")
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise RayganError(f"{file.name} is not a plain list of names.")
-    return names
+    return pickled_names(file)
 
 
-def _boxes(names_file: File, boxes_file: File) -> dict[str, Box]:
+def _own_split(names: dict[str, str], file: File) -> dict[str, str]:
+    flags = _numbered_lines(file)
+    if not set(flags.values()) <= _IS_TRAINING.keys():
+        raise cannot_apply(file, "its lines are not a photo's number and 0 or 1")
+    return {stem(names[number]): _IS_TRAINING[flag] for number, flag in flags.items() if number in names}
+
+
+def _boxes(names: dict[str, str], boxes_file: File) -> dict[str, Box]:
     """Each photo's box, joined by the photo's number and never by line order."""
-    names, boxes = _numbered_lines(names_file), {}
+    boxes = {}
     for number, line in _numbered_lines(boxes_file).items():
         try:
             left, top, width, height = map(float, line.split())

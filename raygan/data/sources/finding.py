@@ -1,17 +1,15 @@
 """From the names in a table to the photos' files."""
 
 import posixpath
-import re
 from collections.abc import Collection
 
 from raygan.data.records import File
-from raygan.data.sources.listing import Listing, grouped, plain_name, stem, tails
+from raygan.data.sources.listing import Listing, grouped, is_absolute, plain_name, stem, tails
 from raygan.files import is_local
 
 ABSENT, AMBIGUOUS = "listed, but the photo is absent", "several photos have that name"
 ELSEWHERE = "the photo is at another address; download it first"
 _USUAL_FOLDERS = ("images", "photos", "img", "imgs")
-_ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 
 
 def find_photos(names: Collection[str], table: File, images: Listing) -> dict[str, File | str]:
@@ -21,7 +19,7 @@ def find_photos(names: Collection[str], table: File, images: Listing) -> dict[st
     """
     found: dict[str, File | str] = {name: _at_address(name, images) for name in names if "://" in name}
     paths = {name: plain_name(name) for name in names if name not in found}
-    outside = {name: path for name, path in paths.items() if _ABSOLUTE.match(path) or path.startswith("../")}
+    outside = {name: path for name, path in paths.items() if is_absolute(path) or path.startswith("../")}
     home = posixpath.dirname(table.name)
     if not images.photos and images.root and not is_local(images.root):
         outside = paths  # A web server need not list its files.
@@ -30,7 +28,7 @@ def find_photos(names: Collection[str], table: File, images: Listing) -> dict[st
     }
     if reached:
         found |= dict.fromkeys(outside, ABSENT) | reached
-    elif absolute := [posixpath.dirname(f"/{path}") for path in outside.values() if _ABSOLUTE.match(path)]:
+    elif absolute := [posixpath.dirname(f"/{path}") for path in outside.values() if is_absolute(path)]:
         # The table was written on another machine, so only the part in which its paths differ counts.
         common = f"{posixpath.commonpath(absolute).strip('/')}/"
         paths |= {name: path.lstrip("/").removeprefix(common) for name, path in outside.items()}
@@ -46,6 +44,15 @@ def find_photos(names: Collection[str], table: File, images: Listing) -> dict[st
     if any(path.lower() in whole for path in best.values()):
         return found | {name: _choose(path, whole) for name, path in best.items()}
     ends = grouped(images.photos, lambda name: (*tails(name), *tails(stem(name))))
+    if not any(path.lower() in ends for path in paths.values()):
+        # The paths may start above the source, as in `data/birds/a.jpg`.
+        shared = posixpath.commonpath([posixpath.dirname(f"/{path}") for path in paths.values()] or ["/"])[1:]
+        tops = [shared.removesuffix(tail) for tail in tails(shared)[1:]]
+        tops += [f"{shared}/"] * (images.root is None or images.root.name == posixpath.basename(shared))
+        readings = ({name: path.removeprefix(top) for name, path in paths.items()} for top in tops)
+        best = next((each for each in readings if any(path.lower() in whole for path in each.values())), {})
+        if best:
+            return found | {name: _choose(path, whole) for name, path in best.items()}
     return found | {name: _choose(path, ends) for name, path in paths.items()}
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from raygan.data.records import File, Item, Record, Skipped, Unread
 from raygan.data.sources.class_lists import splits_by_class
 from raygan.data.sources.source import Source
+from raygan.data.sources.split_lists import with_own_splits
+from raygan.data.sources.table_formats import SUFFIXES as TABLE_SUFFIXES
 from raygan.errors import RayganError
 
 _PHOTO = re.compile(r"(?:^|/)(image_\d{5})\.jpg$", re.IGNORECASE)
@@ -13,7 +15,7 @@ _CAPTIONS = re.compile(r"(?:^|/)(class_\d{5})/(image_\d{5})\.txt$", re.IGNORECAS
 
 
 def read(source: Source) -> Iterator[Item] | None:
-    if source.named_file:
+    if source.named_files:
         return None
     photos = {match[1].lower(): file for file in source.images.photos if (match := _PHOTO.search(file.name))}
     captions = {
@@ -21,17 +23,21 @@ def read(source: Source) -> Iterator[Item] | None:
         for file in source.texts.files.values()
         if (match := _CAPTIONS.search(file.name))
     }
-    if (
-        photos
-        and not captions
-        and source.images.named("imagelabels.mat")
-        and not source.texts.ending_in(".csv", ".tsv", ".jsonl", ".parquet")
-    ):
-        raise RayganError("Oxford-102's captions ship apart. Unpack text_c10 here, or give it to --captions.")
+    if photos and not captions and source.images.named("imagelabels.mat"):
+        if not (
+            source.hints.writes_captions or source.hints.captions or source.texts.ending_in(*TABLE_SUFFIXES)
+        ):
+            raise RayganError(
+                "Oxford-102's captions ship apart. Unpack text_c10 here or give it to --captions, "
+                "or have captions written with --captioner."
+            )
+        source.say("Oxford-102's .mat files are for classification, and are not read.")
     if not (photos and captions):
         return None
     source.say("Reading Oxford-102.")
-    return _items(photos, captions, splits_by_class(source.texts))
+    splits = splits_by_class(source.texts)
+    items = _items(photos, captions, splits)
+    return items if splits else with_own_splits(items, source)
 
 
 def _items(

@@ -2,6 +2,7 @@
 
 import functools
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -15,10 +16,12 @@ from raygan.errors import RayganError
 from raygan.files import is_local
 
 MAX_FILES = 5_000_000
-# HEIC cannot be read, and is here so that it is reported and not overlooked.
 PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".tif", ".tiff"),
-    *(".gif", ".bmp", ".ppm", ".pgm", ".heic", ".heif"),
+    *(".gif", ".bmp", ".ppm", ".pgm", ".heic", ".heif", ".hif"),
+)
+PHOTO_PATTERN = (
+    rf"[^\t|]+?(?:{'|'.join(map(re.escape, PHOTO_SUFFIXES))})"  # A photo's name at the start of a line.
 )
 _PLAIN = str.maketrans("\\\u00a0\u202f", "/  ")
 _LITTER = (".", "__MACOSX", "@eaDir", "~$", "$RECYCLE.BIN")
@@ -67,6 +70,10 @@ def plain_name(name: str) -> str:
     return posixpath.normpath(unicodedata.normalize("NFC", name).translate(_PLAIN))
 
 
+def is_absolute(path: str) -> bool:
+    return bool(re.match(r"/|[A-Za-z]:/", path))
+
+
 def is_junk(name: str) -> bool:
     return any(part.startswith(_LITTER) and part != ".." for part in name.split("/"))
 
@@ -99,8 +106,11 @@ def _walk(root: UPath, enters: Callable[[str], bool]) -> Iterator[File]:
             entries = {
                 entry["name"].rstrip("/").rpartition("/")[2]: entry for entry in storage.ls(folder, True)
             }
-        except (FileNotFoundError, PermissionError):
-            if prefix == "" and not is_local(root):
+        except Exception as error:
+            is_refused = isinstance(error, FileNotFoundError | PermissionError) or getattr(
+                error, "status", 0
+            ) in (401, 403, 405)
+            if is_refused and prefix == "" and not is_local(root):
                 return  # A web server need not list its files.
             raise
         if prefix and any(marks <= entries.keys() for marks in _OWN_FOLDERS):

@@ -1,54 +1,75 @@
 """What a user names as their data, and what is found there."""
 
+import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from upath import UPath
 
 from raygan.data.records import File
 from raygan.data.sources.archives import ARCHIVE_SUFFIXES, unpack
-from raygan.data.sources.listing import Listing, plain_name
+from raygan.data.sources.hints import Hints
+from raygan.data.sources.listing import PHOTO_SUFFIXES, Listing, plain_name
+from raygan.data.sources.patterns import expand, is_pattern
+from raygan.data.sources.split_names import SPLIT_WORDS, SplitFolders
 from raygan.errors import RayganError
 from raygan.files import locate
 
-SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training", "restval"), "train"),
-    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 COCO_CAPTIONS = re.compile(r"captions_(train|val)(\d{4})\.json")
 _BESIDE_CUB = ("CUB_200_2011", "text", "text_c10", "train", "test")
+_HOLD_PHOTOS = (*PHOTO_SUFFIXES, ".parquet", ".arrow")
+_HOLD_SPLIT_LISTS = (*SPLIT_WORDS, "split", "splits", "lists", "meta", "imagesets")
 
 
-@dataclass(frozen=True)
-class Hints:
-    """What the user says where a source cannot be understood by itself."""
-
-    captions: str | None = None  # A second place, which holds the captions.
-    image_column: str | None = None
-    caption_column: str | None = None
-    label_column: str | None = None
-    split_column: str | None = None
+class _Place(NamedTuple):
+    listing: Listing
+    tables: list[File]  # Those that the user named.
+    archives: list[File]  # Those that the user named.
+    beside: list[Listing]  # The files near those, which may list a split.
 
 
 @dataclass(frozen=True)
 class Source:
     images: Listing
     texts: Listing  # The same, unless the captions are in a second place.
-    named_file: File | None  # The one table or caption file that the user named.
+    named_files: list[File]  # The tables or caption files that the user named.
+    archives: list[File]  # Those that the user named, until they are unpacked.
+    beside: list[Listing]  # The files near those that the user named.
     hints: Hints
     scratch: Path
     say: Callable[[str], object]
 
+    @functools.cached_property
+    def split_folders(self) -> SplitFolders:
+        return SplitFolders(photo.name for photo in self.images.photos)
+
+    @property
+    def split_listings(self) -> list[Listing]:
+        """Where the lists of a split may lie. Deep below a table that the user named may lie anything."""
+        is_table_alone = self.named_files and not self.hints.captions
+        return [*([] if is_table_alone else dict.fromkeys([self.images, self.texts])), *self.beside]
+
+    def unpacked(self) -> "Source":
+        """With the contents of the archives that were named, or that a folder holds in place of photos."""
+        images = self.images
+        if self.archives:
+            images = _contents(self.archives, self.scratch)
+        elif (self.hints.captions or not self.named_files) and not images.ending_in(*_HOLD_PHOTOS):
+            images = with_archives_unpacked(images, images.ending_in(*ARCHIVE_SUFFIXES), self.scratch)
+        return replace(self, images=images, texts=self.texts if self.hints.captions else images, archives=[])
+
 
 def open_source(location: str, hints: Hints, scratch: Path, say: Callable[[str], object]) -> Source:
-    images, named = _open(location, scratch, with_neighbours=True)
-    texts = images
+    place = _open(location)
+    texts, named, beside = place.listing, place.tables, place.beside
     if hints.captions:
-        texts, named = _open(hints.captions, scratch, with_neighbours=False)
-    return Source(images, texts, named, hints, scratch, say)
+        folder, named, archives, near = _open(hints.captions)
+        texts = _contents(archives, scratch) if archives else Listing(named, folder.root) if named else folder
+        beside = [*beside, *near]
+    return Source(place.listing, texts, named, place.archives, beside, hints, scratch, say)
 
 
 def existing(location: str) -> UPath:
@@ -56,10 +77,6 @@ def existing(location: str) -> UPath:
     if not path.exists():
         raise RayganError(f"{location} does not exist. Give a folder, a table, an archive or a URL.")
     return path
-
-
-def split_of_folder(name: str) -> str | None:
-    return next((SPLIT_WORDS[part] for part in name.lower().split("/")[:-1] if part in SPLIT_WORDS), None)
 
 
 def with_archives_unpacked(listing: Listing, archives: list[File], scratch: Path) -> Listing:
@@ -71,29 +88,35 @@ def with_archives_unpacked(listing: Listing, archives: list[File], scratch: Path
     return Listing([*listing.files.values(), *unpacked]) if archives else listing
 
 
-def _open(location: str, scratch: Path, *, with_neighbours: bool) -> tuple[Listing, File | None]:
-    path, named = existing(location), None
-    if path.is_dir():
-        is_inside_cub = path.name == "CUB_200_2011"  # Its captions and split lie beside it.
-        listing = (
-            Listing.of_folder(path.parent, _BESIDE_CUB.__contains__)
-            if is_inside_cub
-            else Listing.of_folder(path)
-        )
-    elif (file := _file_at(path)).name.lower().endswith(ARCHIVE_SUFFIXES):
-        listing = Listing(_unwrapped(unpack(file, scratch)))
-    elif not with_neighbours:
-        listing, named = Listing([file], path.parent), file
+def _open(location: str) -> _Place:
+    if is_pattern(location):
+        folder, files = expand(location)
+        if any(file.name.lower().endswith(PHOTO_SUFFIXES) for file in files):
+            raise RayganError(
+                f"{location} matches photos. Give their folder: a pattern is for shards or tables."
+            )
+    elif (path := existing(location)).is_dir():
+        if path.name == "CUB_200_2011":  # Its captions and split lie beside it.
+            return _Place(Listing.of_folder(path.parent, _BESIDE_CUB.__contains__), [], [], [])
+        return _Place(Listing.of_folder(path), [], [], [])
     else:
-        is_coco = COCO_CAPTIONS.fullmatch(file.name) and path.parent.name == "annotations"
-        listing, named = Listing.of_folder(path.parent.parent if is_coco else path.parent), file
-    if named is None and with_neighbours and not listing.photos and not listing.ending_in(".parquet"):
-        listing = with_archives_unpacked(listing, listing.ending_in(*ARCHIVE_SUFFIXES), scratch)
-    return listing, named
+        folder, files = path.parent, [_file_at(path)]
+    beside = [Listing.of_folder(folder, lambda name: name.lower() in _HOLD_SPLIT_LISTS)]
+    if archives := Listing(files).ending_in(*ARCHIVE_SUFFIXES):
+        # A lone archive is whole in itself. What lies beside it, as in Downloads, is about something else.
+        return _Place(Listing([]), [], archives, beside if len(archives) > 1 else [])
+    is_coco = COCO_CAPTIONS.fullmatch(files[0].name) and folder.name == "annotations"
+    return _Place(Listing.of_folder(folder.parent if is_coco else folder), files, [], beside)
 
 
 def _file_at(path: UPath) -> File:
     return File(plain_name(path.name.partition("?")[0]), path.fs, path.path, path.fs.size(path.path) or 0)
+
+
+def _contents(archives: list[File], scratch: Path) -> Listing:
+    if len(archives) > 1:
+        return with_archives_unpacked(Listing([]), archives, scratch)
+    return Listing(_unwrapped(unpack(archives[0], scratch)))
 
 
 def _unwrapped(files: list[File]) -> list[File]:

@@ -3,18 +3,19 @@
 import functools
 import hashlib
 import itertools
-from collections.abc import Iterator, Mapping
+import posixpath
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from raygan.data.records import Box, File, Item, Record, Skipped, Unread
-from raygan.data.sources import columns
+from raygan.data.sources import cells, columns
+from raygan.data.sources.cells import Row
+from raygan.data.sources.classes import has_name
 from raygan.data.sources.finding import find_photos
-from raygan.data.sources.source import SPLIT_WORDS, Source, split_of_folder
-from raygan.data.sources.table_formats import Row, read_table
-from raygan.errors import RayganError
-
-_SAMPLE_ROWS = 50
+from raygan.data.sources.source import Source
+from raygan.data.sources.split_names import split_of_folder
+from raygan.data.sources.table_formats import read_table
 
 
 @dataclass
@@ -28,76 +29,78 @@ class _Photo:
 
 class PhotoTable:
     def __init__(self, file: File, source: Source) -> None:
-        self.file, self._images, hints = file, source.images, source.hints
-        self._table = table = read_table(
-            file, [name for name in (hints.image_column, hints.caption_column) if name]
-        )
-        sample = [row for _, row in itertools.islice(table.rows(table.columns), _SAMPLE_ROWS)]
+        self.file, self._images = file, source.images
+        self._table = table = read_table(file, source.hints)
+        self.columns = table.columns
+        sample = [row for _, row in itertools.islice(table.rows(table.columns), columns.SAMPLE_ROWS)]
         if not sample:
             raise columns.NoPhotoColumnError(f"{file.name} has no rows that name a photo.")
-        cells = {column: [row.get(column) for row in sample] for column in table.columns}
-        self.roles = columns.find_roles(file.name, cells, hints)
-        self.holds_photos = any(map(columns.photo_bytes, cells[self.roles.image]))
+        self.roles = roles = columns.find_roles(file.name, table.columns, sample, source.hints)
+        self.holds_photos = any(cells.photo_bytes(row.get(roles.image)) for row in sample)
+        needs_names = roles.label and (source.hints.writes_captions or not roles.captions)
+        self._class_names = table.class_names(str(roles.label)) if needs_names else {}
+        self.names_classes = any(has_name(self._label(row)) for row in sample)
+        self.names_photo_files = any(cells.is_photo(row.get(roles.image)) for row in sample)
 
     def files_named(self) -> set[str]:
         return {file.name for file in self._files.values() if isinstance(file, File)}
 
-    @functools.cached_property
-    def _files(self) -> dict[str, File | str]:
-        cells = (row.get(self.roles.image) for _, row in self._table.rows([self.roles.image]))
-        names = {
-            name for cell in cells if not columns.photo_bytes(cell) and (name := columns.photo_name(cell))
-        }
-        return find_photos(names, self.file, self._images) if names else {}
+    def names(self) -> Iterator[tuple[str, str | None]]:
+        """Each row's photo and split."""
+        for place, row in self._table.rows(self.roles.columns):
+            yield self._name(row, self._joins_folders), self.roles.split_of(row, f"{self.file.name}, {place}")
 
-    def items(self, split: str | None, listed_splits: Mapping[str, str]) -> Iterator[Item]:
+    def items(self, split: str | None) -> Iterator[Item]:
         """Joins the rows that name one photo. It reads the table twice, to keep no photo in memory."""
         photos: dict[Any, _Photo] = {}
         for place, row, key in self._keyed_rows():
             photo = photos.setdefault(key, _Photo())
-            photo.captions += [
-                text for column in self.roles.captions for text in columns.captions_in(row.get(column))
-            ]
-            photo.label = photo.label or columns.text_in(row.get(self.roles.label or ""))
-            photo.box = photo.box or self._box(place, row)
+            photo.captions += self.roles.captions_of(row)
+            photo.label = photo.label or self._label(row)
+            photo.box = photo.box or self.roles.box_of(row, place)
         for place, row, key in self._keyed_rows():
             if key not in photos:
                 continue
             photo, cell = photos.pop(key), row.get(self.roles.image)
-            name, content = columns.photo_name(cell), columns.photo_bytes(cell)
-            file = None if content else self._files.get(name, "the row names no photo")
-            name = file.name if isinstance(file, File) else name or f"{self.file.name}, {place}"
-            own_split = (
-                key[-1] or listed_splits.get(name.rpartition("/")[2]) or split or split_of_folder(name)
-            )
+            name, content = self._name(row, self._joins_folders), cells.photo_bytes(cell)
+            count = "several photos" if len(cells.photos_in(cell)) > 1 else "no photo"
+            file = None if content else self._files.get(name, f"the row names {count}")
+            name = file.name if isinstance(file, File) else name or place
+            own_split = key[-1] or split or split_of_folder(name)
             record = Record(name, own_split, content or b"", photo.captions, photo.label, photo.box)
             yield Skipped(name, file) if isinstance(file, str) else Unread(record, file) if file else record
 
+    @functools.cached_property
+    def _joins_folders(self) -> bool:
+        """Karpathy's files give a photo's folder apart from its name. In others it may mean anything."""
+        has_folders = self.roles.folder and not self.holds_photos
+        return bool(has_folders) and any(isinstance(file, File) for file in self._find(True).values())
+
+    @functools.cached_property
+    def _files(self) -> dict[str, File | str]:
+        return self._find(self._joins_folders)
+
+    def _find(self, joins_folders: bool) -> dict[str, File | str]:
+        rows = (row for _, row in self._table.rows([self.roles.image, self.roles.folder or self.roles.image]))
+        named = (row for row in rows if not cells.photo_bytes(row.get(self.roles.image)))
+        names = {name for row in named if (name := self._name(row, joins_folders))}
+        return find_photos(names, self.file, self._images) if names else {}
+
+    def _name(self, row: Row, joins_folder: bool) -> str:
+        name = cells.photo_name(row.get(self.roles.image))
+        folder = joins_folder and name and cells.text_in(row.get(self.roles.folder or ""))
+        return posixpath.join(folder, name) if folder else name
+
+    def _label(self, row: Row) -> str | None:
+        label = self.roles.label_of(row)
+        return self._class_names.get(label or "") if self._class_names else label
+
     def _keyed_rows(self) -> Iterator[tuple[str, Row, tuple[Any, ...]]]:
-        for place, row in self._table.rows(self.roles.columns):
-            cell = row.get(self.roles.image)
-            name, content = columns.photo_name(cell), columns.photo_bytes(cell)
+        for line, row in self._table.rows(self.roles.columns):
+            place = f"{self.file.name}, {line}"
+            name, content = self._name(row, self._joins_folders), cells.photo_bytes(row.get(self.roles.image))
             file = None if content else self._files.get(name)
             identity = hashlib.sha256(content).digest() if content else None if name else place
-            if name or content or any(columns.captions_in(row.get(column)) for column in self.roles.captions):
+            if name or content or self.roles.captions_of(row):
                 path = file.path if isinstance(file, File) else name
-                yield place, row, (path, identity, self._split(place, row))
-
-    def _split(self, place: str, row: Row) -> str | None:
-        word = columns.text_in(row.get(self.roles.split or ""))
-        if word and word.lower() not in SPLIT_WORDS:
-            raise RayganError(
-                f"{self.file.name}, {place}, has {self.roles.split} {word!r}. "
-                "Write train, validation or test, or rename the column."
-            )
-        return word and SPLIT_WORDS[word.lower()]
-
-    def _box(self, place: str, row: Row) -> Box | None:
-        cells = [row.get(column) for column in self.roles.box]
-        try:
-            return columns.box_in(cells)
-        except ValueError as error:
-            raise RayganError(
-                f"{self.file.name}, {place}, has the box {cells}. "
-                "Write left, top, width and height in pixels, or rename the column."
-            ) from error
+                yield place, row, (path, identity, self.roles.split_of(row, place))
