@@ -1,11 +1,13 @@
 """What photos keep and lose on their way into a store, or through an edit."""
 
 import base64
+import io
 import json
 import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -271,3 +273,22 @@ def test_the_server_reads_and_returns_the_same_depths(finished_run):
     assert largest_difference(opened(base64.b64decode(floats["data"][0]["b64_json"])), GREY[..., None]) == 0
     assert np.array_equal(samples_in(base64.b64decode(deep["data"][0]["b64_json"])), RGB)
     assert "which is white" in unclear["error"]["message"]
+
+
+def test_a_phones_heic_is_read_upright_through_every_door(tmp_path, edit_right_half, finished_run):
+    upright = Image.fromarray(np.uint8(np.dstack([np.indices((24, 32))[0] * 10] * 3)))
+    exif, buffer = Image.Exif(), io.BytesIO()
+    exif[0x0112], exif[0x013B] = 6, SECRET.decode()
+    sideways = pillow_heif.from_pillow(upright.transpose(Image.Transpose.ROTATE_90))
+    sideways.save(buffer, quality=-1, exif=exif.tobytes())
+    heic = buffer.getvalue()
+
+    store = prepare(records(heic, heic[:-20]), tmp_path / "store")
+    assert [skipped["name"] for skipped in store.skipped()] == ["photo 1"]
+    answer = api_here(finished_run.folder).post(
+        "/v1/images/edits", files={"image": heic}, data={"prompt": "a bird", "strength": 0}
+    )
+    served = base64.b64decode(answer.json()["data"][0]["b64_json"])
+    for content in (store.split("train")[0].image, edit_right_half(heic, "a.png"), served):
+        assert SECRET not in content
+        assert largest_difference(np.asarray(opened(content))[:, :16], np.asarray(upright)[:, :16]) <= 3
