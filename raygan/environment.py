@@ -5,6 +5,7 @@ import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
+from raygan.files import CACHE_SIZE
 from raygan.parts import parts_environment
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
@@ -23,15 +24,21 @@ _SPINS = "10000"
 
 def worker_environment(*, on_gpu: bool) -> dict[str, str]:
     """It is read at start-up, so the process's parent must set it."""
+    common = parts_environment() | cache_environment()
     if on_gpu:
-        return parts_environment() | {"DS_ACCELERATOR": "cuda"}
+        return common | {"DS_ACCELERATOR": "cuda"}
     # Ray leaves a node's GPUs visible to workers that ask for none.
     return (
-        parts_environment()
+        common
         | {"DS_ACCELERATOR": "cpu", "CUDA_VISIBLE_DEVICES": ""}
         | _allocator()
         | {"GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", _SPINS)}
     )
+
+
+def cache_environment() -> dict[str, str]:
+    """A cache size that the command is given holds on every node."""
+    return {CACHE_SIZE: os.environ[CACHE_SIZE]} if CACHE_SIZE in os.environ else {}
 
 
 def _allocator() -> dict[str, str]:

@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from pydantic import ByteSize, TypeAdapter, ValidationError
 from upath import UPath
 from upath.implementations.cloud import CloudPath
 
 from raygan.errors import RayganError
 
 _CLIENTS = ("botocore", "aiobotocore", "aiohttp", "gcsfs", "google", "azure")
+CACHE_SIZE, DEFAULT_CACHE_SIZE = "RAYGAN_CACHE_SIZE", "20GB"
 Location = str | os.PathLike[str] | UPath
 
 
@@ -48,6 +50,15 @@ def cache_folder() -> UPath:
     return folder
 
 
+def cache_size() -> int:
+    """The most bytes that a machine keeps of the stores and layouts that it streams."""
+    stated = os.environ.get(CACHE_SIZE) or DEFAULT_CACHE_SIZE
+    try:
+        return TypeAdapter(ByteSize).validate_python(stated)
+    except ValidationError as error:
+        raise RayganError(f"{CACHE_SIZE}={stated} is not a size. Give one such as 500MB or 20GB.") from error
+
+
 @functools.cache
 def _temporary_cache() -> tempfile.TemporaryDirectory[str]:
     """Removed when this process ends."""
@@ -61,6 +72,10 @@ def is_local(path: UPath) -> bool:
 def read_whole(path: UPath) -> bytes:
     """For a file that may be replaced meanwhile. An object store fails an open file's read if it is."""
     return path.fs.cat_file(path.path)
+
+
+def read_range(path: UPath, start: int, length: int) -> bytes:
+    return path.fs.cat_file(path.path, start=start, end=start + length)
 
 
 def make_folder(folder: UPath) -> None:

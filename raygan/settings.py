@@ -20,6 +20,7 @@ HoldOut = Literal["photos", "classes"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 BelowOne = Annotated[float, Field(ge=0, lt=1)]
 PUBLISHED_WORDS = 18  # The caption length of the papers on CUB and Oxford-102.
+MOST_VOCABULARY = 2**17
 MAX_SEED = 2**32 - 1
 NO_PART = "none"
 FIRST_SIZE = "model.generator.first_size"
@@ -50,6 +51,7 @@ class PartConfig(Section):
 
 class DataSettings(Section):
     words: PositiveInt | None = None  # None until a run has fitted it to its captions.
+    max_vocabulary: Annotated[int, Field(ge=1, le=MOST_VOCABULARY)] = 2**15
     long_captions: Literal["window", "sample"] = "window"
     resize_before_crop: Annotated[float, Field(ge=1, le=2)]
     validation_share: Annotated[float, Field(ge=0, le=0.5)]

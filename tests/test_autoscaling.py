@@ -174,7 +174,8 @@ PREPARE_AND_SERVE = """
 import itertools, sys, time, urllib.request, ray
 from ray import serve
 from raygan import RayganError
-from raygan.cluster.preparing import BLOCK_PHOTOS, BLOCKS_HERE, clean_on_cluster
+from raygan.cluster.preparing import BLOCK_PHOTOS, BLOCKS_HERE, ClusterWorkers
+from raygan.data.prepare import prepare
 from raygan.data.sources import drawn
 from raygan.serve import app
 
@@ -186,7 +187,7 @@ def photos():
     print("preparing got", ray.cluster_resources()["CPU"], "core")
 
 ray.init()
-sum(1 for _ in clean_on_cluster(photos()))
+prepare(photos(), sys.argv[3], workers=ClusterWorkers())
 try:
     app({"model": sys.argv[1], "gpus": 1})
 except RayganError as error:
@@ -201,8 +202,8 @@ serve.shutdown()
 """
 
 
-def test_preparing_and_serving(cluster, finished_run):
-    command = [sys.executable, "-c", PREPARE_AND_SERVE, str(finished_run.folder), str(free_port())]
+def test_preparing_and_serving(cluster, finished_run, tmp_path):
+    command = [sys.executable, "-c", PREPARE_AND_SERVE, str(finished_run.folder), str(free_port()), tmp_path]
     result = subprocess.run(command, env=cluster.environment, capture_output=True, text=True, timeout=900)
     assert result.returncode == 0, result.stderr
     assert "preparing got 1.0 core" in result.stdout

@@ -6,7 +6,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from torch.utils.data import DataLoader
 
 from raygan.data.batches import MicroBatches
 from raygan.data.crops import Crop, Decoded
@@ -155,10 +154,3 @@ def test_a_box_follows_its_subject_through_the_crop_and_the_flip(width, height, 
         assert found == pytest.approx((left, top, left + across, top + down), abs=1.01)
     else:
         assert min(across, down) <= 1.01
-
-
-def test_loader_processes_that_are_not_forked_give_the_same_batches(store):
-    batches = series(store)
-    expected = [batches[0], batches[11]]
-    loader = DataLoader(batches, None, sampler=[0, 11], num_workers=1, multiprocessing_context="spawn")
-    torch.testing.assert_close(list(loader), expected, rtol=0, atol=0)

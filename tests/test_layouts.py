@@ -12,6 +12,7 @@ from raygan import RayganError
 from raygan.data.batches import MicroBatches
 from raygan.data.crops import Crop, Decoded
 from raygan.data.layouts import SHAPE, LayoutTable, facing_score
+from raygan.data.streaming import FolderReader
 from raygan.networks.generators.layout import cropped
 from raygan.networks.layout_finder import FEATURES, LayoutFinder
 from raygan.networks.layout_prior import LayoutStatistics
@@ -71,8 +72,8 @@ def test_the_statistics_are_of_layouts_that_face_one_way(count):
 
 
 def test_a_batch_has_each_photo_cropped_and_mirrored_as_its_layout_is(run, store):
-    training, files = run.subsets(store)[0], sorted(map(str, run.layouts_folder.glob("shard-*")))
-    table = LayoutTable(files, raygan.load(run.folder).system.prior.statistics.facing)
+    training, reader = run.subsets(store)[0], FolderReader(run.layouts_folder, "")
+    table = LayoutTable(reader, raygan.load(run.folder).system.prior.statistics.facing)
     tokenizer = tokenizer_for(run.settings.model.encoders, run.record.vocabulary)
     options = {"batch_size": len(training), "image_size": 64, "settings": run.settings.data, "layouts": table}
     batch, mirrored = MicroBatches(training, tokenizer, seed=0, phase="any", **options)[0], []

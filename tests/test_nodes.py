@@ -40,21 +40,37 @@ def lines_until(process, text):
     return "".join(lines)
 
 
-def test_ray_data_prepares_the_same_store(cluster, bucket, tmp_path):
-    for number in range(140):
+PREPARE_TWICE = """
+import sys, ray
+from raygan.cluster.preparing import ClusterWorkers
+from raygan.data.prepare import prepare
+from raygan.data.sources import read_source
+from raygan.data.staging import Staging
+
+ray.init()
+items = list(read_source(f"{sys.argv[1]}/photos"))
+print(prepare(items, "memory://out-of-the-nodes-reach", workers=ClusterWorkers()).manifest.checksum)
+del Staging.add, Staging.write  # From the driver alone.
+from raygan.cli import main
+main(["prepare", f"{sys.argv[1]}/photos", f"{sys.argv[1]}/store"])
+"""
+
+
+def test_the_nodes_write_the_same_store_and_the_driver_does_where_they_cannot(cluster, bucket, tmp_path):
+    for number in range(162):
         (locate(bucket) / f"photos/{number}.png").write_bytes(
             encode(noise_picture(8 + number, 8))[: 30 if number == 7 else None]
         )
         (locate(bucket) / f"photos/{number}.txt").write_text(f"photo {number}")
-    process = start("prepare", f"{bucket}/photos", f"{bucket}/store", **cluster.environment)
-    output, errors = process.communicate(timeout=300)
-    assert process.returncode == 0, errors
-    assert "holds 139 photos" in output
-    here = prepare(read_source(f"{bucket}/photos"), tmp_path)
-    for file in (here.path / "manifest.json", *(here.path / "shards").iterdir()):
-        assert (
-            locate(bucket) / "store" / file.relative_to(here.path).as_posix()
-        ).read_bytes() == file.read_bytes()
+    command = [sys.executable, "-c", PREPARE_TWICE, bucket]
+    result = subprocess.run(command, env=cluster.environment, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    assert "holds 161 photos" in result.stdout
+    here, there = prepare(read_source(f"{bucket}/photos"), tmp_path), locate(bucket) / "store"
+    assert here.manifest.checksum in result.stdout
+    assert not (there / ".staging").exists()
+    for file in (here.path / "manifest.json", *here.path.glob("*/*.parquet")):
+        assert (there / file.relative_to(here.path).as_posix()).read_bytes() == file.read_bytes()
 
 
 def test_a_job_waits_for_gpus_and_says_so(cluster, store, tmp_path):

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from raygan.data.tokenizers import SynonymTokenizer, WordTokenizer
+from raygan.data.tokenizers import SynonymTokenizer, WordTokenizer, count_words
 from raygan.settings import PretrainedSettings
 from raygan.training.synonyms import find_synonyms, nearest_words
 
@@ -61,4 +61,7 @@ def test_words_go_to_the_nearest_common_word_if_one_is_near():
 
 def test_captions_in_another_language_get_none_and_need_no_clip():
     captions = ["ein roter Vogel mit schwarzen Flügeln", "un oiseau rouge aux ailes noires", "赤い鳥"]
-    assert find_synonyms(captions, (), PretrainedSettings(clip="absent.safetensors"), print) == {}
+    assert (
+        find_synonyms(count_words(captions), 3, (), PretrainedSettings(clip="absent.safetensors"), print)
+        == {}
+    )

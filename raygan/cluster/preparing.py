@@ -1,6 +1,7 @@
 """Preparing a store: on this machine's cores, or with Ray Data on a cluster's."""
 
 import contextlib
+import functools
 import itertools
 import logging
 import pickle
@@ -15,19 +16,20 @@ from raygan.data.cleaning import Cleaned, clean_here
 from raygan.data.prepare import is_store, prepare
 from raygan.data.records import PHOTO_SIDE, Item, Record
 from raygan.data.sources import read_source
+from raygan.data.staging import Shard, Staged, Staging, Workers, staging_inside
 from raygan.data.store import Store
 from raygan.files import is_storage_error
 
 BLOCK_PHOTOS, BLOCK_BYTES = 128, 8 * 2**20
 # A source is a stream, and may be larger than the cluster's memory, so Ray Data gets a window at a time.
 WINDOW_BYTES, WINDOW_BLOCKS = 256 * 2**20, 256
-# While the cluster has no free core, the driver cleans this many blocks and then checks again.
+# While the cluster has no free core, the driver does this many blocks and then checks again.
 BLOCKS_HERE = 8
 
 
 def prepare_anywhere(items: Iterable[Item], out: UPath, observer: Observer, photo_side: int) -> Store:
-    cleaner = clean_on_cluster if is_elastic() else clean_here
-    return prepare(items, out, observer.photo_prepared, cleaner, photo_side=photo_side)
+    workers = ClusterWorkers() if is_elastic() else Workers()
+    return prepare(items, out, observer.photo_prepared, workers, photo_side=photo_side)
 
 
 def prepare_and_summarise(items: Iterable[Item], out: UPath, observer: Observer, photo_side: int) -> Store:
@@ -44,9 +46,37 @@ def store_from(data: str, out: UPath, observer: Observer, photo_side: int = PHOT
     return prepare_and_summarise(read_source(data, say=observer.say), out, observer, photo_side)
 
 
-def clean_on_cluster(items: Iterable[Item], photo_side: int = PHOTO_SIDE) -> Iterator[Cleaned]:
-    """In order, so that the store is the same for any cluster. Workers fetch the photos that are at a URL."""
-    blocks = _blocks(items)
+class ClusterWorkers(Workers):
+    """The nodes clean the photos and write the shards, and the driver gets only names and captions.
+
+    They fetch the photos that are at a URL. If the store is on a disk that they lack, the driver writes it.
+    """
+
+    def staging(self, store: UPath) -> contextlib.AbstractContextManager[Staging]:
+        return staging_inside(store)
+
+    def stage(self, items: Iterable[Item], photo_side: int, staging: Staging) -> Iterator[Staged]:
+        blocks = _blocks(items, lambda item: (1, len(item.image) if isinstance(item, Record) else 0))
+        for staged, unstaged in _in_order(functools.partial(_stage, photo_side, staging), blocks):
+            yield from staged or staging.add(unstaged)
+
+    def write(self, shards: Iterable[Shard], staging: Staging) -> Iterator[int]:
+        blocks = _blocks(shards, lambda shard: (len(shard.rows), 0))
+        for checksums, unwritten in _in_order(functools.partial(_write, staging), blocks):
+            yield from checksums or map(staging.write, unwritten)
+
+
+def _stage(photo_side: int, staging: Staging, items: list[Item]) -> tuple[list[Staged], list[Cleaned]]:
+    cleaned = list(clean_here(items, photo_side))
+    return (list(staging.add(cleaned)), []) if staging.is_reachable() else ([], cleaned)
+
+
+def _write(staging: Staging, shards: list[Shard]) -> tuple[list[int], list[Shard]]:
+    return (list(map(staging.write, shards)), []) if staging.is_reachable() else ([], shards)
+
+
+def _in_order[Result](work: Callable[[Any], Result], blocks: Iterator[bytes]) -> Iterator[Result]:
+    """Each block's result. The order makes the store the same for any cluster."""
     with connected(), contextlib.ExitStack() as stack:
         import ray
 
@@ -57,9 +87,9 @@ def clean_on_cluster(items: Iterable[Item], photo_side: int = PHOTO_SIDE) -> Ite
             if number == 1 and not has_cores:  # A smaller source is done before a node could start.
                 stack.callback(_ask_for_nodes())
             if len(window) > 1 and has_cores:
-                yield from _clean_window(window, photo_side)
+                yield from _map_window(work, window)
             else:  # Quicker here than waiting for Ray Data to start or to find a core.
-                yield from clean_here((item for block in window for item in pickle.loads(block)), photo_side)
+                yield from (work(pickle.loads(block)) for block in window)
 
 
 def _ask_for_nodes() -> Callable[[], object]:
@@ -70,14 +100,16 @@ def _ask_for_nodes() -> Callable[[], object]:
     return lambda: ray.cancel(waiting)
 
 
-def _blocks(items: Iterable[Item]) -> Iterator[bytes]:
-    block, size = [], 0
-    for item in items:
-        block.append(item)
-        size += len(item.image) if isinstance(item, Record) else 0
-        if len(block) == BLOCK_PHOTOS or size >= BLOCK_BYTES:
+def _blocks[Job](jobs: Iterable[Job], measure: Callable[[Job], tuple[int, int]]) -> Iterator[bytes]:
+    """`measure` gives a job's photos and bytes."""
+    block, photos, size = [], 0, 0
+    for job in jobs:
+        block.append(job)
+        own_photos, own_size = measure(job)
+        photos, size = photos + own_photos, size + own_size
+        if photos >= BLOCK_PHOTOS or size >= BLOCK_BYTES:
             yield pickle.dumps(block)
-            block, size = [], 0
+            block, photos, size = [], 0, 0
     if block:
         yield pickle.dumps(block)
 
@@ -91,24 +123,24 @@ def _next_window(blocks: Iterator[bytes], most: int) -> list[bytes]:
     return window
 
 
-def _clean_window(window: list[bytes], photo_side: int) -> Iterator[Cleaned]:
+def _map_window[Result](work: Callable[[Any], Result], window: list[bytes]) -> Iterator[Result]:
     import ray.data
 
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     blocks = ray.data.from_items([{"block": block} for block in window], override_num_blocks=len(window))
     blocks.context.execution_options.preserve_order = True
     blocks.context.enable_progress_bars = False
-    for row in blocks.map(lambda row: _clean_block(row, photo_side)).iter_rows():
-        cleaned = pickle.loads(row["block"])
-        if isinstance(cleaned, str):
-            raise OSError(f"A node could not read the source: {cleaned}")
-        yield from cleaned
+    for row in blocks.map(lambda row: _map_block(work, row)).iter_rows():
+        result = pickle.loads(row["block"])
+        if isinstance(result, str):
+            raise OSError(f"A node could not read the source or write the store: {result}")
+        yield result
 
 
-def _clean_block(row: dict[str, Any], photo_side: int) -> dict[str, bytes]:
+def _map_block(work: Callable[[Any], object], row: dict[str, Any]) -> dict[str, bytes]:
     """A storage error comes back as its message, since Ray Data would print its traceback."""
     try:
-        return {"block": pickle.dumps(list(clean_here(pickle.loads(row["block"]), photo_side)))}
+        return {"block": pickle.dumps(work(pickle.loads(row["block"])))}
     except Exception as error:
         if not is_storage_error(error):
             raise

@@ -1,7 +1,10 @@
 """Micro-batches as a pure function of a seed and an index."""
 
+import collections
+import itertools
 import math
 import zlib
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +16,7 @@ from torch.utils.data import Dataset
 from raygan.data.crops import Crop, Decoded
 from raygan.data.layouts import SHAPE, LayoutTable
 from raygan.data.records import Box
+from raygan.data.streaming import READ_AHEAD_PHOTOS
 from raygan.data.subsets import Subset
 from raygan.data.tokenizers import PADDING, Tokenizer
 from raygan.settings import PUBLISHED_WORDS, DataSettings
@@ -84,11 +88,36 @@ class MicroBatches(Dataset[Batch]):
         # Decoding can take as long as a small step, so photos are cached if all of that size would fit.
         self._kept, self._bytes_each = dict[int, _Example](), KEPT_BYTES / len(subset)
 
+    @property
+    def is_remote(self) -> bool:
+        return self._subset.split.is_remote or bool(self._layouts and self._layouts.is_remote)
+
     def __getitem__(self, index: int) -> Batch:
-        random = np.random.default_rng((*self._stream, _AUGMENTATION, index))
+        return next(self.in_order([index]))
+
+    def in_order(self, indices: Iterable[int]) -> Iterator[Batch]:
+        """While one micro-batch is in use, the photos of the next few are fetched, and no others."""
+        planned = ((index, self._members(index)) for index in indices)
+        queue = collections.deque(itertools.islice(planned, math.ceil(READ_AHEAD_PHOTOS / self._batch_size)))
+        while queue:
+            queue.extend(itertools.islice(planned, 1))
+            if self.is_remote:
+                self._expect([member for _, members in queue for member in members])
+            yield self._batch(*queue.popleft())
+
+    def _members(self, index: int) -> list[int]:
         positions = range(index * self._batch_size, (index + 1) * self._batch_size)
         places = (divmod(position, len(self._subset)) for position in positions)
-        members = [self._order(epoch)[place] for epoch, place in places]
+        return [int(self._order(epoch)[place]) for epoch, place in places]
+
+    def _expect(self, members: list[int]) -> None:
+        rows = self._subset.rows
+        self._subset.split.expect(int(rows[member]) for member in members if member not in self._kept)
+        if self._layouts:
+            self._layouts.expect(members)
+
+    def _batch(self, index: int, members: list[int]) -> Batch:
+        random = np.random.default_rng((*self._stream, _AUGMENTATION, index))
         pixels = np.empty((self._batch_size, self._image_size, self._image_size, 3), np.uint8)
         tokens = np.full((self._captions_each, self._batch_size, self._words), PADDING)
         boxes = np.empty((self._batch_size, 4), np.float32)

@@ -1,17 +1,26 @@
 """Layouts: 16×16 maps of where a photo's subject and its parts are, and reading a run's own."""
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable
+from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
+
+from raygan.data.streaming import FolderReader, ReadAhead
 
 SIDE, PARTS = 16, 12
 # The channels: the subject's mask from -1 to 1, the background's blurred colour, and the parts.
 SHAPE = (1 + 3 + PARTS, SIDE, SIDE)
 SHARD_PHOTOS = 512
-KEY = "layouts"
+KEY, DTYPE = "layouts", torch.float16
+_LAYOUT_BYTES = math.prod(SHAPE) * DTYPE.itemsize
+_LENGTH_BYTES = 8  # A safetensors file has its header's length, the header, and then its tensor.
+
+
+def shard_name(number: int) -> str:
+    return f"shard-{number:05d}.safetensors"
 
 
 def facing_score(layouts: Tensor, direction: Tensor) -> Tensor:
@@ -20,19 +29,32 @@ def facing_score(layouts: Tensor, direction: Tensor) -> Tensor:
 
 
 class LayoutTable:
-    """The training photos' layouts, in order. The files are memory-mapped."""
+    """The training photos' layouts, in order. Each is read alone, as a photo is."""
 
-    def __init__(self, files: Sequence[str], facing: Tensor) -> None:
-        self._files, self._facing = files, facing
+    def __init__(self, reader: FolderReader, facing: Tensor) -> None:
+        self._reader, self._facing, self.is_remote = reader, facing, reader.is_remote
+        self._start_of = functools.cache(self._read_start)
+        self._contents = ReadAhead(self._read, reader)
 
-    @functools.cached_property
-    def _shards(self) -> list[Tensor]:
-        """Mapped on first use, so that a table goes to a loader process as file names."""
-        return [load_file(file)[KEY] for file in self._files]
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without its threads, for loader processes."""
+        return LayoutTable, (self._reader, self._facing)
+
+    def expect(self, photos: Iterable[int]) -> None:
+        """Starts fetching the layouts that will be read next."""
+        self._contents.expect(photos)
 
     def __getitem__(self, photo: int) -> tuple[Tensor, bool]:
         """The layout, facing the usual way, and whether that took mirroring."""
-        shard, row = divmod(photo, SHARD_PHOTOS)
-        layout = self._shards[shard][row].to(torch.float32)
+        layout = torch.frombuffer(bytearray(self._contents[photo]), dtype=DTYPE).view(SHAPE).float()
         is_mirrored = bool(facing_score(layout, self._facing) < 0)
         return layout.flip(2) if is_mirrored else layout, is_mirrored
+
+    def _read(self, photo: int) -> bytes:
+        shard, row = divmod(photo, SHARD_PHOTOS)
+        start = self._start_of(shard) + row * _LAYOUT_BYTES
+        return self._reader.read_range(shard_name(shard), start, _LAYOUT_BYTES)
+
+    def _read_start(self, shard: int) -> int:
+        header_bytes = self._reader.read_range(shard_name(shard), 0, _LENGTH_BYTES)
+        return _LENGTH_BYTES + int.from_bytes(header_bytes, "little")

@@ -1,32 +1,35 @@
 """Turning a source into a store."""
 
-import contextlib
 import hashlib
 import itertools
 import json
 import pickle
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO
 
 from filelock import FileLock
 from upath import UPath
 
-from raygan.data.cleaning import Cleaned, Cleaner, clean_here, fingerprints
+from raygan.data.cleaning import fingerprints
+from raygan.data.photo_keys import KEYS
 from raygan.data.photos import encode
-from raygan.data.records import PHOTO_SIDE, Item, Record, Skipped
+from raygan.data.records import PHOTO_SIDE, Item, Skipped
+from raygan.data.shards import INDEX, SHARD_ROWS, SHARDS, shard_name, to_parquet
 from raygan.data.sheets import SHEET_PHOTOS, contact_sheet
 from raygan.data.sources import DRAWN, read_source
+from raygan.data.split import Split
 from raygan.data.splitting import concepts, settle_splits
-from raygan.data.store import SHARD_ROWS, STORE, Manifest, Store, shard_path, write_shard
+from raygan.data.staging import STAGING, Row, Shard, Staged, Workers, scratch_folder
+from raygan.data.store import STORE, Manifest, Store
+from raygan.data.streaming import FolderReader
+from raygan.data.summaries import CAPTION_SAMPLE, GROUPS, HOLD_OUT, WORD_COUNTS
 from raygan.errors import RayganError
 from raygan.files import (
     Location,
     cache_folder,
-    is_local,
     locate,
-    make_folder,
     remove_folder,
     write_atomically,
 )
@@ -45,7 +48,7 @@ def prepare(
     items: Iterable[Item],
     out: Location,
     on_photo: Callable[[], object] = lambda: None,
-    cleaner: Cleaner = clean_here,
+    workers: Workers | None = None,
     *,
     photo_side: int = PHOTO_SIDE,
 ) -> Store:
@@ -66,17 +69,16 @@ def prepare(
             f"{out} holds a store {cause}.\n"
             "Runs may depend on it, so prepare into a new folder, or remove it first."
         )
-    names = {path.name for path in folder.iterdir()} - {LOCK} if folder.is_dir() else set()
+    names = {path.name for path in folder.iterdir()} - {LOCK, STAGING} if folder.is_dir() else set()
     if folder.is_file() or (names and _UNFINISHED not in names):
         raise RayganError(f"{out} is not empty and is not a store. Choose a new folder.")
     with held(folder):
         write_atomically(folder / _UNFINISHED, b"")
         try:
-            remove_folder(folder / "shards")
-            _write(cleaner(items, photo_side), folder, on_photo, photo_side)
+            _clear(folder)
+            _write(items, folder, on_photo, workers or Workers(), photo_side)
         except BaseException:
-            for name in ("shards", Store.SKIPPED_LIST, Store.SHEET):
-                remove_folder(folder / name)
+            _clear(folder)
             raise
         finally:
             (folder / _UNFINISHED).unlink()
@@ -98,6 +100,11 @@ def as_store(data: str, on_photo: Callable[[], object]) -> Store:
         return prepare(read_source(data), folder, on_photo)
 
 
+def _clear(folder: UPath) -> None:
+    for name in (STAGING, SHARDS, INDEX, Store.SKIPPED_LIST, Store.SHEET):
+        remove_folder(folder / name)
+
+
 def _joined(parts: Iterable[bytes]) -> str:
     whole = hashlib.sha256()
     for part in parts:
@@ -106,24 +113,26 @@ def _joined(parts: Iterable[bytes]) -> str:
 
 
 class _Spool:
-    """The cleaned photos wait on disk until all are known, since only then can splits be made."""
+    """The staged photos' records. They wait in a file, since their captions may not fit in memory."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self.splits: list[str | None] = []
         self.digests: list[str] = []
+        self.has_box: list[bool] = []
         self.skipped: list[Skipped] = []
         self.captions = self.shrunk = 0
 
-    def take(self, cleaned: Iterable[Cleaned], on_photo: Callable[[], object]) -> Iterator[bytes]:
+    def take(self, staged: Iterable[Staged], on_photo: Callable[[], object]) -> Iterator[bytes]:
         unturned: dict[str, str] = {}
-        for item, fingerprint, is_shrunk, other in cleaned:
+        for (item, fingerprint, is_shrunk, other), place in staged:
             if isinstance(item, Skipped):
                 self.skipped.append(item)
             else:
-                pickle.dump(item, self._file)
+                pickle.dump((item, place), self._file)
                 self.splits.append(item.split)
                 self.digests.append(str(item.digest))
+                self.has_box.append(item.box is not None)
                 self.captions += len(item.captions)
                 self.shrunk += is_shrunk
                 if other:
@@ -133,24 +142,17 @@ class _Spool:
         # Converting a photo often drops its orientation tag, and that copy belongs in the same split.
         self.digests = [unturned.get(digest, digest) for digest in self.digests]
 
-    def records(self) -> Iterator[Record]:
+    def rows(self) -> Iterator[Row]:
         self._file.seek(0)
         return (pickle.load(self._file) for _ in self.splits)
 
 
-@contextlib.contextmanager
-def _spool(store: UPath) -> Iterator[_Spool]:
-    place = store if is_local(store) else cache_folder()
-    make_folder(place)
-    with tempfile.TemporaryFile(dir=place.path) as file:
-        yield _Spool(file)
-
-
 def _write(
-    cleaned: Iterable[Cleaned], folder: UPath, on_photo: Callable[[], object], photo_side: int
+    items: Iterable[Item], folder: UPath, on_photo: Callable[[], object], workers: Workers, photo_side: int
 ) -> None:
-    with _spool(folder) as spool:
-        source = _joined(spool.take(cleaned, on_photo))
+    with workers.staging(folder) as staging, tempfile.TemporaryFile(dir=scratch_folder(folder)) as file:
+        spool = _Spool(file)
+        source = _joined(spool.take(workers.stage(items, photo_side, staging), on_photo))
         reasons = Counter(item.reason for item in spool.skipped)
         if not spool.splits:
             examples = {item.reason: item.name for item in reversed(spool.skipped)}
@@ -159,10 +161,15 @@ def _write(
                 for reason, count in reasons.most_common(3)
             )
             raise RayganError(f"The source has no usable photo with a caption ({why or 'it is empty'}).")
-        photo_concepts = (concepts(record.label, record.captions) for record in spool.records())
+        photo_concepts = (concepts(record.label, record.captions) for record, _ in spool.rows())
         splits = settle_splits(spool.splits, spool.digests, photo_concepts)
-        shown = _write_shards(folder, spool.records(), splits)
+        checksums = workers.write(_shards(spool.rows(), splits), staging)
+        checksum = _joined(each.to_bytes(4) for each in checksums)
+        chosen = {number * len(splits) // SHEET_PHOTOS for number in range(SHEET_PHOTOS)}
+        shown = staging.records([row for number, row in enumerate(spool.rows()) if number in chosen])
 
+    sizes, reader = dict(Counter(splits).most_common()), FolderReader(folder, checksum)
+    _write_summaries(reader, sizes)
     lines = "".join(json.dumps(vars(item), ensure_ascii=False) + "\n" for item in spool.skipped)
     write_atomically(folder / Store.SKIPPED_LIST, lines.encode(errors="replace"))
     write_atomically(folder / Store.SHEET, encode(contact_sheet(shown), lossless=False))
@@ -172,32 +179,36 @@ def _write(
     manifest = Manifest(
         fingerprint=source if is_as_given else _joined([json.dumps([source, photo_side, splits]).encode()]),
         source_fingerprint=None if is_as_given else source,
+        checksum=checksum,
         photo_side=photo_side,
         shrunk_photos=spool.shrunk,
-        splits=dict(Counter(splits).most_common()),
+        splits=sizes,
         made_splits=sorted(set(splits) - {"train", *spool.splits}),
         held_out_copies=sum(
             split != "train" and digest in trained_on
             for digest, split in zip(spool.digests, splits, strict=True)
         ),
         captions=spool.captions,
+        boxes=sum(has_box and split == "train" for has_box, split in zip(spool.has_box, splits, strict=True)),
         skipped=reasons,
     )
     STORE.write(folder, manifest.model_dump())
 
 
-def _write_shards(folder: UPath, records: Iterable[Record], splits: list[str]) -> list[Record]:
-    """Returns a few evenly spaced records, for the contact sheet."""
-    pending: dict[str, list[Record]] = defaultdict(list)
+def _shards(rows: Iterable[Row], splits: list[str]) -> Iterator[Shard]:
+    pending: dict[str, list[Row]] = defaultdict(list)
     numbers: dict[str, Iterator[int]] = defaultdict(itertools.count)
-    chosen = {number * len(splits) // SHEET_PHOTOS for number in range(SHEET_PHOTOS)}
-    shown = []
-    for number, (record, split) in enumerate(zip(records, splits, strict=True)):
-        pending[split].append(record)
-        if number in chosen:
-            shown.append(record)
+    for row, split in zip(rows, splits, strict=True):
+        pending[split].append(row)
         if len(pending[split]) == SHARD_ROWS:
-            write_shard(shard_path(folder, split, next(numbers[split])), pending.pop(split))
+            yield Shard(shard_name(split, next(numbers[split])), pending.pop(split))
     for split, rest in pending.items():
-        write_shard(shard_path(folder, split, next(numbers[split])), rest)
-    return shown
+        yield Shard(shard_name(split, next(numbers[split])), rest)
+
+
+def _write_summaries(reader: FolderReader, sizes: Mapping[str, int]) -> None:
+    for_training = [CAPTION_SAMPLE, WORD_COUNTS, KEYS, *[HOLD_OUT] * ("validation" not in sizes)]
+    for name, size in sizes.items():
+        split = Split(name, size, reader)
+        for summary in (GROUPS, *for_training * (name == "train")):
+            write_atomically(reader.folder / summary.file(name), to_parquet(summary.scan(split)))

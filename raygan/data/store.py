@@ -1,108 +1,39 @@
-"""The store: Parquet shards and a manifest, read one photo at a time."""
+"""The store: Parquet shards, their index and a manifest."""
 
 import functools
-import itertools
 import json
-import math
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Iterator
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import ValidationError
-from upath import UPath
 
 from raygan.data.photos import upright_size
-from raygan.data.records import PHOTO_SIDE, Record
+from raygan.data.records import PHOTO_SIDE
+from raygan.data.split import Split
+from raygan.data.streaming import FolderReader
 from raygan.errors import RayganError
-from raygan.files import Format, Location, local_copy, locate, make_folder
+from raygan.files import Format, Location, locate
 from raygan.settings import Section
 
-STORE = Format("store", "manifest.json", version=1)
-SHARD_ROWS = 1024
-# A photo is read with the rest of its row group, so the groups are small.
-GROUP_ROWS = 8
-SCHEMA = pa.schema(
-    {
-        "name": pa.string(),
-        "image": pa.binary(),
-        "captions": pa.list_(pa.string()),
-        "label": pa.string(),
-        "box": pa.list_(pa.float32()),
-        "masks": pa.binary(),
-        "digest": pa.string(),
-    }
+STORE = Format(
+    "store",
+    "manifest.json",
+    version=2,
+    upgrades={1: lambda manifest: manifest.update(checksum=None, boxes=None)},
 )
-_FETCHING_THREADS = 4
 
 
 class Manifest(Section):
     fingerprint: str  # Of the store: its source, its made splits and its photo side.
     source_fingerprint: str | None = None  # None where it is the same.
+    checksum: str | None  # Of the shards. None in version 1, which has no index either.
     photo_side: int = PHOTO_SIDE
     shrunk_photos: int | None = None
     splits: dict[str, int]
     made_splits: list[str]  # Those that the source lacked.
     held_out_copies: int  # Photos that the source itself put both in training and in another split.
     captions: int
+    boxes: int | None  # The training photos that have one.
     skipped: dict[str, int]  # The count for each reason.
-
-
-def shard_path(store: UPath, split: str, number: int) -> UPath:
-    return store / "shards" / f"{split}-{number:05d}.parquet"
-
-
-def write_shard(path: UPath, records: Sequence[Record]) -> None:
-    # A file's name need not be valid Unicode.
-    rows = [vars(record) | {"name": record.name.encode(errors="replace")} for record in records]
-    table = pa.Table.from_pylist(rows, SCHEMA)
-    make_folder(path.parent)
-    with path.open("wb") as file:
-        # The images are compressed already.
-        pq.write_table(
-            table, file, GROUP_ROWS, compression="none", use_dictionary=False, write_statistics=False
-        )
-
-
-class Split:
-    """Random access to one split. It holds no photos in memory."""
-
-    def __init__(self, name: str, length: int, shards: Sequence[UPath]) -> None:
-        self.name = name
-        self._length = length
-        self._shards = shards
-        self._open = functools.lru_cache(maxsize=128)(self._open_shard)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Without its open files, for loader processes that are not forked."""
-        return Split, (self.name, self._length, self._shards)
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, index: int) -> Record:
-        return Record(split=self.name, **self.read(index, SCHEMA.names))
-
-    def read(self, index: int, columns: list[str]) -> dict[str, Any]:
-        if not 0 <= index < self._length:
-            raise IndexError(index)
-        shard, row = divmod(index, SHARD_ROWS)
-        group, row = divmod(row, GROUP_ROWS)
-        table = self._open(shard).read_row_group(group, columns, use_threads=False)
-        return {name: table[name][row].as_py() for name in columns}
-
-    def column(self, name: str) -> Iterator[Any]:
-        for shard in range(len(self._shards)):
-            yield from self._open_shard(shard).read([name], use_threads=False)[name].to_pylist()
-
-    def _open_shard(self, number: int) -> pq.ParquetFile:
-        path = self._shards[number]
-        try:
-            # Arrow reads a path by position, so forked loader processes can share the open file.
-            return pq.ParquetFile(path.path, pre_buffer=False)
-        except (OSError, pa.ArrowException) as error:
-            raise RayganError(f"{path} is missing or damaged. Prepare the store again.") from error
 
 
 class Store:
@@ -130,6 +61,12 @@ class Store:
         images = (image for name in self.splits for image in self.split(name).column("image"))
         return sum(min(upright_size(image)) == self.photo_side for image in images)
 
+    @property
+    def has_boxes(self) -> bool:
+        if self.manifest.boxes is None:
+            return any(self.split("train").column("box"))
+        return self.manifest.boxes > 0
+
     def summary(self) -> Iterator[str]:
         manifest, photos = self.manifest, sum(self.splits.values())
         splits = ", ".join(f"{count:,} {name}" for name, count in self.splits.items())
@@ -154,8 +91,6 @@ class Store:
     def split(self, name: str) -> Split:
         if name not in self.splits:
             raise RayganError(f"{self.path} has no {name} split, only {', '.join(self.splits)}.")
-        count = math.ceil(self.splits[name] / SHARD_ROWS)
-        shards = (shard_path(self.path, name, number) for number in range(count))
-        with ThreadPoolExecutor(_FETCHING_THREADS) as pool:  # Random reads need local files.
-            copies = list(pool.map(local_copy, shards, itertools.repeat(self.fingerprint)))
-        return Split(name, self.splits[name], copies)
+        checksum = self.manifest.checksum
+        reader = FolderReader(self.path, checksum or self.manifest.model_dump_json())
+        return Split(name, self.splits[name], reader, has_index=checksum is not None)

@@ -2,14 +2,15 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from raygan.data.splitting import concepts, spare_photos
-from raygan.data.store import Split, Store
+from raygan.data.split import Split
+from raygan.data.store import Store
+from raygan.data.summaries import GROUPS, HOLD_OUT
 from raygan.settings import DataSettings, HoldOut
 
 
@@ -25,27 +26,16 @@ class Subset:
         return len(self.rows)
 
     def captions(self) -> Iterator[str]:
-        rows = set(self.rows.tolist())
-        for row, captions in enumerate(self.split.column("captions")):
-            if row in rows:
-                yield from captions
+        """It scans the split."""
+        is_own = np.isin(np.arange(len(self.split)), self.rows)
+        return itertools.chain.from_iterable(itertools.compress(self.split.column("captions"), is_own))
 
     def where(self, keep: NDArray[np.bool_]) -> "Subset":
         return Subset(self.split, self.rows[keep], self.classes[keep])
 
 
 def whole(split: Split) -> Subset:
-    """All of a split. If a photo has no label, or all have the same, its copies form its class."""
-    labels = list(split.column("label"))
-    has_classes = len(set(labels)) > 1
-    pairs = zip(labels, split.column("digest"), strict=True)
-    keys = ((label,) if has_classes and label is not None else digest for label, digest in pairs)
-    return Subset(split, np.arange(len(split)), _numbered(keys))
-
-
-def _numbered(keys: Iterable[object]) -> NDArray[np.int64]:
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    return Subset(split, np.arange(len(split)), split.summary(GROUPS)["class"].to_numpy())
 
 
 def subsets_for(store: Store, settings: DataSettings) -> tuple[Subset, Subset]:
@@ -66,13 +56,10 @@ def training_and_validation(
     training = whole(store.split("train"))
     if "validation" in store.splits:
         return training, whole(store.split("validation"))
-    digests = list(training.split.column("digest"))
-    photos = _numbered(digests)
+    photos = training.split.summary(GROUPS)["photo"].to_numpy()
     if hold_out == "photos":
-        photo_concepts = map(concepts, training.split.column("label"), training.split.column("captions"))
-        spare = spare_photos(zip(digests, photo_concepts, strict=True))
-        chosen = set(itertools.islice(spare, int(len(set(digests)) * validation_share)))
-        held_out = np.array([digest in chosen for digest in digests])
+        ranks = training.split.summary(HOLD_OUT)["rank"].to_numpy()
+        held_out = ranks < int((photos.max() + 1) * validation_share)
     else:
         can_spare_a_class = len(np.unique(training.classes)) * validation_share >= 1
         groups = training.classes if can_spare_a_class else photos

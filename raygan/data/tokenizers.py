@@ -3,6 +3,7 @@
 import functools
 import unicodedata
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -27,6 +28,16 @@ Synonyms = Mapping[str, str]
 
 def split_words(caption: str) -> list[str]:
     return _WORD.findall(_normalized(caption))
+
+
+def count_words(captions: Iterable[str]) -> Counter[str]:
+    return Counter(word for caption in captions for word in split_words(caption))
+
+
+def commonest_words(counts: Counter[str], most: int) -> list[str]:
+    """At most that many, sorted. Words that tie at the cut are all left out, as ids that occur once are."""
+    cut = counts.most_common(most + 1)[-1][1] if len(counts) > most else 0
+    return sorted(word for word, count in counts.items() if count > cut)
 
 
 def _normalized(caption: str) -> str:
@@ -72,7 +83,7 @@ class WordTokenizer(Tokenizer):
 
     @classmethod
     def learn_vocabulary(cls, captions: Iterable[str]) -> list[str]:
-        return sorted({word for caption in captions for word in split_words(caption)})
+        return sorted(count_words(captions))
 
     def encode(self, caption: str) -> list[int]:
         return [

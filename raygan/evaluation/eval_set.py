@@ -4,7 +4,7 @@ import functools
 import io
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from raygan.data.photo_keys import are_among
 from raygan.data.records import Box
 from raygan.data.sources import drawn
 from raygan.data.store import Store
+from raygan.data.streaming import READ_AHEAD_PHOTOS
 from raygan.data.subsets import Subset, training_and_validation, whole
 from raygan.errors import RayganError
 from raygan.evaluation.features import FeatureRequest, digest
@@ -45,8 +46,7 @@ class EvalSet:
 
     @functools.cached_property
     def _captions(self) -> list[list[str]]:
-        wanted = set(self._rows.tolist())
-        by_row = {row: own for row, own in enumerate(self._split.column("captions")) if row in wanted}
+        by_row = self._split.captions_of(self._rows.tolist())
         limit = drawn.FULL_PHRASINGS if self.are_drawn else None
         return [by_row[row][:limit] for row in self._rows.tolist()]
 
@@ -55,14 +55,20 @@ class EvalSet:
         return self._captions[place][(epoch + place) % len(self._captions[place])]
 
     def stored(self, index: int, column: str) -> bytes:
-        return self._split.read(int(self._rows[index % self.photos]), [column])[column]
+        return self._read(index, [column])[column]
+
+    def _read(self, index: int, columns: Sequence[str]) -> dict[str, Any]:
+        rows = self._rows[index % self.photos :][:READ_AHEAD_PHOTOS].tolist()
+        if "image" in columns:
+            self._split.expect(rows)
+        return self._split.read(rows[0], columns)
 
     def photo(self, index: int) -> Image.Image:
         return Image.open(io.BytesIO(self.stored(index, "image"))).convert("RGB")
 
     def crop(self, index: int, size: int, zoom: float = PAPERS_ZOOM) -> tuple[Image.Image, Box]:
         """The photo and its box, as training would show them."""
-        row = self._split.read(int(self._rows[index % self.photos]), ["image", "box"])
+        row = self._read(index, ["image", "box"])
         random = np.random.default_rng((self.seed, _CROPS, index))
         crop = Crop.random(Decoded.of(row["image"], size, zoom), random)
         return crop.photo, crop.box(row["box"])

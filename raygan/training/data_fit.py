@@ -2,16 +2,18 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Callable, Collection
 
 import numpy as np
 from numpy.typing import NDArray
 
+from raygan.data.caption_statistics import CaptionStatistics
 from raygan.data.photos import upright_size
 from raygan.data.records import PHOTO_SIDE
 from raygan.data.store import Store
 from raygan.data.subsets import Subset
-from raygan.data.tokenizers import split_words
+from raygan.data.tokenizers import WordTokenizer, commonest_words, split_words
 from raygan.errors import RayganError
 from raygan.inference.model_folder import find_model, read_card
 from raygan.networks.discriminators import DISCRIMINATORS
@@ -31,20 +33,18 @@ _POOLING = "model.encoders.pooling"
 
 
 def fitted_to_captions(
-    settings: Settings, explicit: Collection[str], vocabulary: list[str], training: Subset
+    settings: Settings, explicit: Collection[str], vocabulary: list[str], captions: CaptionStatistics
 ) -> tuple[Settings, list[str]]:
     """With the caption length chosen, and the vocabulary that was brought in extended."""
     encoders, pretrained = settings.model.encoders, settings.pretrained
     if not pretrained.encoders:
-        learned = TEXT_ENCODERS[encoders.text].tokenizer.learn_vocabulary(training.captions())
-        vocabulary = list(dict.fromkeys([*vocabulary, *learned]))
+        vocabulary = list(dict.fromkeys([*vocabulary, *_learned_vocabulary(settings, captions)]))
     tokenizer = tokenizer_for(encoders, vocabulary)
-    lengths = np.array([len(tokenizer.encode(caption)) for caption in training.captions()])
+    lengths = np.array([len(tokenizer.encode(caption)) for caption in captions.sample])
     if (
         pretrained.encoders
         and vocabulary  # A pretrained tokenizer has none, and knows every word.
-        and (known := lengths.sum() / sum(map(len, map(split_words, training.captions()))))
-        < LEAST_KNOWN_WORDS
+        and (known := lengths.sum() / sum(map(len, map(split_words, captions.sample)))) < LEAST_KNOWN_WORDS
     ):
         raise RayganError(
             f"{pretrained.encoders} knows {known:.0%} of these captions' words. "
@@ -60,6 +60,18 @@ def fitted_to_captions(
     return settings.changed(changes), vocabulary
 
 
+def _learned_vocabulary(settings: Settings, captions: CaptionStatistics) -> list[str]:
+    tokenizer, most = TEXT_ENCODERS[settings.model.encoders.text].tokenizer, settings.data.max_vocabulary
+    if tokenizer is not WordTokenizer:
+        return tokenizer.learn_vocabulary(captions.sample)
+    if not (words := commonest_words(captions.word_counts, most)):
+        raise RayganError(
+            f"These captions have over {most:,} different words, and none is commoner than the others.\n"
+            "Check that they are descriptions and not ids, or raise data.max_vocabulary."
+        )
+    return words
+
+
 def with_scaled_lengths(settings: Settings, explicit: Collection[str], photos: int) -> Settings:
     """A recipe's lengths suit `data.reference_photos`. Four times the photos get twice the images."""
     if not (reference := settings.data.reference_photos):
@@ -72,7 +84,7 @@ def with_scaled_lengths(settings: Settings, explicit: Collection[str], photos: i
 
 
 def synonyms_for(
-    settings: Settings, vocabulary: list[str], training: Subset, say: Callable[[str], object]
+    settings: Settings, vocabulary: list[str], captions: CaptionStatistics, say: Callable[[str], object]
 ) -> dict[str, str]:
     if not (settings.data.synonyms and vocabulary):  # A pretrained tokenizer has none, and knows every word.
         return {}
@@ -81,8 +93,8 @@ def synonyms_for(
         card = read_card(find_model(settings.pretrained.model))
         learned = set(card.synonyms or card.vocabulary)
     known = set(vocabulary)
-    captions = (" ".join(filter(known.__contains__, split_words(each))) for each in training.captions())
-    return find_synonyms(captions, learned, settings.pretrained, say)
+    counts = Counter({word: count for word, count in captions.word_counts.items() if word in known})
+    return find_synonyms(counts, captions.estimated_captions, learned, settings.pretrained, say)
 
 
 def _caption_length(lengths: NDArray[np.int64]) -> int:
@@ -115,13 +127,14 @@ def _least_size(settings: Settings) -> int:
 
 def _typical_side(training: Subset) -> int:
     rows = training.rows[np.linspace(0, len(training) - 1, _PHOTOS_MEASURED, dtype=int)].tolist()
+    training.split.expect(rows)
     files = (training.split.read(row, ["image"])["image"] for row in set(rows))
     return statistics.median_high(min(upright_size(file)) for file in files)
 
 
 def refuse_unfit_data(settings: Settings, store: Store, training: Subset) -> None:
     parts = (GENERATORS[settings.model.generator.kind], DISCRIMINATORS[settings.discriminator.kind])
-    if any(part.needs_box for part in parts) and not any(training.split.column("box")):
+    if any(part.needs_box for part in parts) and not store.has_boxes:
         raise RayganError(
             f"{settings.recipe} needs a box around each subject, and this data has none. CUB has them."
         )

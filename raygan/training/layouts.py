@@ -12,10 +12,11 @@ from torch import Tensor
 from upath import UPath
 
 from raygan.data.crops import Crop, Decoded
-from raygan.data.layouts import KEY, SHARD_PHOTOS, LayoutTable
+from raygan.data.layouts import DTYPE, KEY, SHARD_PHOTOS, LayoutTable, shard_name
 from raygan.data.pixels import to_images
+from raygan.data.streaming import READ_AHEAD_PHOTOS, FolderReader
 from raygan.data.subsets import Subset
-from raygan.files import local_copy, read_whole, write_atomically
+from raygan.files import read_whole, write_atomically
 from raygan.inference.model_folder import snapshot
 from raygan.networks.layout_finder import IMAGE_SIZE, DinoPatches
 from raygan.networks.layout_prior import LayoutStatistics
@@ -47,8 +48,9 @@ class PatchReader:
     def read(self, training: Subset, members: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
         """Batches of images, each with its patches' features."""
         for start in range(0, len(members), self.batch_size):
-            rows = training.rows[members[start : start + self.batch_size]].tolist()
-            files = (training.split.read(row, ["image"])["image"] for row in rows)
+            rows = training.rows[members[start : start + self.batch_size + READ_AHEAD_PHOTOS]].tolist()
+            training.split.expect(rows)
+            files = (training.split.read(row, ["image"])["image"] for row in rows[: self.batch_size])
             crops = [Crop(Decoded.of(file, IMAGE_SIZE, self._zoom)).photo for file in files]
             images = to_images(torch.from_numpy(np.array(crops)))
             yield images, self.patches(images)
@@ -68,16 +70,16 @@ def layout_table(
     say: Callable[[str], object],
 ) -> LayoutTable:
     """Every worker must call it. It also fills in `statistics`. What an earlier command found is kept."""
-    count = math.ceil(len(training) / SHARD_PHOTOS)
-    shards = [run.layouts_folder / f"shard-{number:05d}.safetensors" for number in range(count)]
     is_found = [_statistics_file(run).exists()]
     dist.broadcast_object_list(is_found, 0, hosts)
     if not is_found[0]:
+        count = math.ceil(len(training) / SHARD_PHOTOS)
+        shards = [run.layouts_folder / shard_name(number) for number in range(count)]
         _find(run, training, statistics.cpu(), shards, PatchReader(run.settings, runtime), hosts, say)
     content = read_whole(_statistics_file(run))
     statistics.load_state_dict(weights := load(content))
     version = hashlib.sha256(content).hexdigest()
-    return LayoutTable([local_copy(shard, version).path for shard in shards], weights["facing"])
+    return LayoutTable(FolderReader(run.layouts_folder, version), weights["facing"])
 
 
 def _find(
@@ -105,7 +107,7 @@ def _find(
         if not shards[number].exists():
             members = list(range(len(training))[number * SHARD_PHOTOS :][:SHARD_PHOTOS])
             layouts = torch.cat([finder(*batch) for batch in reader.read(training, members)])
-            write_atomically(shards[number], save({KEY: layouts.half().contiguous()}))
+            write_atomically(shards[number], save({KEY: layouts.to(DTYPE).contiguous()}))
         if rank == 0 and done < len(own) and done % math.ceil(len(own) / _MESSAGES) == 0:
             say(f"Found {done / len(own):.0%} of the layouts.")
     dist.barrier(hosts)

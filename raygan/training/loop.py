@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
-from torch.utils.data import DataLoader
 
 from raygan.data.batches import Batch, MicroBatches
+from raygan.data.loader import Share
 from raygan.data.store import Store
 from raygan.data.subsets import Subset
 from raygan.errors import DivergedError
@@ -172,13 +172,10 @@ class Phase:
             second_captions=self.step.objective.second_captions,
             layouts=self.layouts,
         )
-        per_step = self.settings.micro_batches_per_step
         steps = range(self.first_step - 1, self.last_step)
-        own = (step * per_step + index for step in steps for index in self.step.own)
+        share = Share(series, steps, self.settings.micro_batches_per_step, self.step.own)
         device, processes = self.context.runtime.device, self.context.runtime.loader_processes
-        loader = DataLoader(
-            series, None, sampler=own, num_workers=processes, pin_memory=device.type == "cuda"
-        )
+        loader = share.loader(processes, pin_memory=device.type == "cuda")
         return (batch.to(device) for batch in loader)
 
     def _decay(self, step: int) -> float:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from upath import UPath
 
 from raygan import recipes
+from raygan.data.caption_statistics import CaptionStatistics
 from raygan.data.prepare import fingerprint_of, is_store, prepare
 from raygan.data.sources import Hints, read_source, refuse_absent
 from raygan.data.store import STORE, Store
@@ -85,9 +86,10 @@ def planned_run(
             settings = settings if like else fitted_to_photos(settings, explicit, training)
             refuse_unfit_data(settings, store, training)
             fixed = list(flatten(like.settings.model_dump())) if like else explicit
-            settings, words = fitted_to_captions(settings, fixed, words, training)
+            captions = CaptionStatistics(training, settings.data)
+            settings, words = fitted_to_captions(settings, fixed, words, captions)
             settings = settings if like else with_scaled_lengths(settings, explicit, len(training))
-            synonyms = synonyms_for(settings, words, training, say)
+            synonyms = synonyms_for(settings, words, captions, say)
         data = DataRecord(store=str(store.path), fingerprint=store.fingerprint, training_photos=len(training))
         stated = None if saved and saved.record.explicit is None else explicit
         record = RunRecord(

@@ -4,14 +4,14 @@ import collections
 import hashlib
 import importlib.resources
 import itertools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load, save
 from torch import Tensor
 
-from raygan.data.tokenizers import ClipTokenizer, split_words
+from raygan.data.tokenizers import ClipTokenizer
 from raygan.devices import has_native_bfloat16
 from raygan.files import cache_folder, read_whole, write_atomically
 from raygan.networks.clip import ClipTextConfig, TextTower
@@ -33,16 +33,17 @@ def english_words() -> list[str]:
 
 
 def find_synonyms(
-    captions: Iterable[str],
+    counts: collections.Counter[str],
+    captions: float,
     learned: Collection[str],
     sources: PretrainedSettings,
     say: Callable[[str], object],
 ) -> dict[str, str]:
-    """`learned` are words that a starting model knows well. They keep their meaning."""
-    counts, total, english = collections.Counter[str](), 0, english_words()
-    for caption in captions:
-        counts.update(split_words(caption))
-        total += 1
+    """`counts` are the training words', in that many `captions`.
+
+    `learned` are words that a starting model knows well. They keep their meaning.
+    """
+    english = english_words()
     if sum(counts[word] for word in english) < LEAST_ENGLISH * counts.total():
         return {}
     tower = TextTower(ClipTextConfig())
@@ -52,7 +53,7 @@ def find_synonyms(
     others = sorted(counts.keys() - set(english))
     vectors = torch.cat([_cached_vectors(tower, english, say), word_vectors(tower, others)])
     return nearest_words(
-        [*english, *others], vectors, counts, min(RARE_COUNT, RARE_SHARE_OF_CAPTIONS * total), learned
+        [*english, *others], vectors, counts, min(RARE_COUNT, RARE_SHARE_OF_CAPTIONS * captions), learned
     )
 
 

@@ -19,24 +19,29 @@ def intact_store(run: Run) -> Store | None:
 
 
 def record_trained_photos(run: Run) -> None:
-    if not (run.folder / _LIST).is_file() and (keys := trained_photos(run)):
-        write_atomically(run.folder / _LIST, "\n".join(sorted(keys)).encode())
+    if not (run.folder / _LIST).is_file() and (lines := _list_of(run)):
+        write_atomically(run.folder / _LIST, lines)
 
 
-def trained_photos(run: Run, at_hand: Store | None = None, visited: Collection[str] = ()) -> set[str] | None:
+def trained_photos(run: Run, at_hand: Store | None = None) -> set[str] | None:
     """With those of the run that it started from. None if it has neither its list nor its store.
 
     A store `at_hand` may be the run's own, in another place.
     """
+    lines = _list_of(run, at_hand)
+    return None if lines is None else set(lines.decode().split())
+
+
+def _list_of(run: Run, at_hand: Store | None = None, visited: Collection[str] = ()) -> bytes | None:
     if (run.folder / _LIST).is_file():
-        return set(read_whole(run.folder / _LIST).decode().split())
+        return read_whole(run.folder / _LIST)
     is_own = at_hand and at_hand.fingerprint == run.record.data.fingerprint
     store = at_hand if is_own else intact_store(run)
     if store is None:
         return None
-    keys = keys_of(store, run.subsets(store)[0])
+    lines = keys_of(store, run.subsets(store)[0])
     source = run.settings.pretrained.model or run.settings.pretrained.encoders
     for folder in (locate(source), locate(source).parent) if source else ():
         if RUN.is_in(folder) and str(folder) not in visited:
-            return keys | (trained_photos(Run.open(folder), at_hand, [*visited, str(folder)]) or set())
-    return keys
+            return lines + (_list_of(Run.open(folder), at_hand, [*visited, str(folder)]) or b"")
+    return lines

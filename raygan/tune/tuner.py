@@ -15,6 +15,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raygan.cluster.signals import SAVING, GracefulStop, handling_stops, in_background
 from raygan.cluster.trainer import REPORT_SECONDS, ray_storage
+from raygan.environment import cache_environment
 from raygan.errors import Stopped
 from raygan.files import remove_folder
 from raygan.parts import parts_environment
@@ -99,10 +100,10 @@ def run_trials(
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     relay: Any = ray.remote(_SignalActor).options(num_cpus=0, scheduling_strategy=here).remote()
 
-    own_parts = parts_environment()
+    inherited = parts_environment() | cache_environment()
 
     def trainable(config: dict[str, Any]) -> None:
-        os.environ.update(own_parts)
+        os.environ.update(inherited)
         with contextlib.suppress(Stopped):
             trainer(config["number"], tune.report, lambda: ray.get(relay.get.remote()))
 
