@@ -1,4 +1,10 @@
-"""What makes the step fast on a GPU: little arithmetic, fixed shapes and no waiting for the device."""
+"""What makes the step fast on a GPU: little arithmetic, few operators, fixed shapes and no waiting.
+
+After a deliberate change, record the operators' counts again with `python -m tests.test_gpu_path`.
+"""
+
+import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -17,12 +23,17 @@ from tests.steps import BFLOAT16, batch_for, small_step
 from tests.training import EVERY_PHASE, PHASES, final_state, train_here
 
 CUDA, META = torch.device("cuda:0"), torch.device("meta")
+COUNTS = Path(__file__).with_name("operator_counts.json")
 
 
-class WithoutPaddedAverages(TorchDispatchMode):
-    """On CUDA, torch 2.11 gets their channels-last gradient wrong (pytorch issue 188344)."""
+class Operators(TorchDispatchMode):
+    """Counts all but views, which launch nothing."""
+
+    count = 0
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        self.count += not operator.is_view
+        # On CUDA, torch 2.11 gets its channels-last gradient wrong (pytorch issue 188344).
         if operator.overloadpacket is torch.ops.aten.avg_pool2d_backward:
             assert not any(args[4]), "a gradient passes through a padded avg_pool2d"
         return operator(*args, **(kwargs or {}))
@@ -49,11 +60,17 @@ def both_backward_passes(objective, batch):
     sum(objective.losses(inputs, outputs).values()).backward()
 
 
-@pytest.mark.parametrize(("recipe", "phase"), EVERY_PHASE)
-def test_paper_size_runs_on_the_meta_device_and_pads_no_average_pool(recipe, phase):
-    objective, batch = paper_size_on_meta(recipe, phase)
-    with WithoutPaddedAverages():
+def operators_in(objective, batch):
+    with Operators() as operators:
         both_backward_passes(objective, batch)
+    return operators.count
+
+
+@pytest.mark.parametrize(("recipe", "phase"), EVERY_PHASE)
+def test_paper_size_runs_on_the_meta_device_with_the_recorded_operators(recipe, phase):
+    objective, batch = paper_size_on_meta(recipe, phase)
+    recorded = json.loads(COUNTS.read_text())[f"{recipe} {phase}"]
+    assert operators_in(objective, batch) == pytest.approx(recorded, rel=0.02)
     assert all(weight.grad is not None for weight in objective.trainable.parameters() if weight.requires_grad)
     for backbone in pretrained_in(objective.system) + pretrained_in(objective.backbones):
         assert all(weight.grad is None for weight in backbone.parameters())
@@ -111,3 +128,8 @@ def test_a_run_resumes_on_a_gpu_and_its_model_draws_alike_on_the_cpu(store, tmp_
     assert all(tensor.isfinite().all() for tensor in final_state(run).values())
     on_gpu, on_cpu = (raygan.load(tmp_path, device).generate("a red bird")[0] for device in ("cuda", "cpu"))
     assert largest_difference(on_gpu, on_cpu) <= 2
+
+
+if __name__ == "__main__":
+    counts = {" ".join(case): operators_in(*paper_size_on_meta(*case)) for case in EVERY_PHASE}
+    COUNTS.write_text(json.dumps(counts, indent=1) + "\n")

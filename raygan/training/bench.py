@@ -50,12 +50,17 @@ class StepTimer:
         return time.perf_counter() - start
 
     def many(self, seconds: float) -> list[float]:
-        """Each step's seconds, for about this long after warming up."""
+        """Each step's seconds, for about this long after warming up.
+
+        Where only every nth step has penalties, each figure is the mean of n steps.
+        """
+        has_penalties = self.step.objective.has_penalties
+        period = next(gap for gap in itertools.count(1) if has_penalties(1 + gap) == has_penalties(1))
         for _ in range(WARM_UP_STEPS[self.device.type]):
             self.one()
         times: list[float] = []
-        while len(times) < FEWEST_STEPS or sum(times) < seconds:
-            times.append(self.one())
+        while len(times) < FEWEST_STEPS or period * sum(times) < seconds:
+            times.append(statistics.fmean(self.one() for _ in range(period)))
         return times
 
     def peak_bytes(self) -> int:
