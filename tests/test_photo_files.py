@@ -283,7 +283,7 @@ def test_a_phones_heic_is_read_upright_through_every_door(tmp_path, edit_right_h
     sideways.save(buffer, quality=-1, exif=exif.tobytes())
     heic = buffer.getvalue()
 
-    store = prepare(records(heic, heic[:-20]), tmp_path / "store")
+    store = prepare(records(heic, heic[:-100]), tmp_path / "store")
     assert [skipped["name"] for skipped in store.skipped()] == ["photo 1"]
     answer = api_here(finished_run.folder).post(
         "/v1/images/edits", files={"image": heic}, data={"prompt": "a bird", "strength": 0}
