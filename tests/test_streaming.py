@@ -156,13 +156,19 @@ def test_a_web_server_that_ignores_ranges_gives_the_same_photos(store):
             server.shutdown()
 
 
-@pytest.mark.parametrize("file", ["shards/test-00000.parquet", "index/test-00000.parquet"])
-@pytest.mark.parametrize("kept", [None, 300])
-def test_a_missing_or_cut_file_is_named(store, tmp_path, file, kept):
-    copy, content = copied(store, tmp_path), (store.path / file).read_bytes()
-    (tmp_path / file).write_bytes(content[:kept]) if kept else (tmp_path / file).unlink()
-    with pytest.raises(RayganError, match=f"{file} is missing or damaged"):
+@pytest.mark.parametrize("name", ["shards/test-00000.parquet", "index/test-00000.parquet"])
+@pytest.mark.parametrize("damage", ["missing", "cut", "zeroed"])
+@pytest.mark.parametrize("protocol", ["file", "memory"])
+def test_a_damaged_file_is_named_and_is_read_once_mended(store, tmp_path, name, damage, protocol):
+    copy, content = copied(store, f"{protocol}://{tmp_path}"), (store.path / name).read_bytes()
+    file = copy.path / name
+    file.write_bytes(content[:300] if damage == "cut" else bytes(len(content) - 8) + content[-8:])
+    if damage == "missing":
+        file.unlink()
+    with pytest.raises(RayganError, match=f"{name} is missing or damaged"):
         copy.split("test")[1]
+    file.write_bytes(content)
+    assert copy.split("test")[1] == store.split("test")[1]
 
 
 def test_a_store_without_an_index_gives_the_same_hold_out_and_batches(large_store, tmp_path):

@@ -16,7 +16,7 @@ from raygan.data.cleaning import Cleaned, clean_here
 from raygan.data.prepare import is_store, prepare
 from raygan.data.records import PHOTO_SIDE, Item, Record
 from raygan.data.sources import read_source
-from raygan.data.staging import Shard, Staged, Staging, Workers, staging_inside
+from raygan.data.staging import STAGING, Shard, Staged, Staging, Workers, staging_in
 from raygan.data.store import Store
 from raygan.files import is_storage_error
 
@@ -53,7 +53,7 @@ class ClusterWorkers(Workers):
     """
 
     def staging(self, store: UPath) -> contextlib.AbstractContextManager[Staging]:
-        return staging_inside(store)
+        return staging_in(store / STAGING, store)
 
     def stage(self, items: Iterable[Item], photo_side: int, staging: Staging) -> Iterator[Staged]:
         blocks = _blocks(items, lambda item: (1, len(item.image) if isinstance(item, Record) else 0))

@@ -150,7 +150,7 @@ class _Spool:
 def _write(
     items: Iterable[Item], folder: UPath, on_photo: Callable[[], object], workers: Workers, photo_side: int
 ) -> None:
-    with workers.staging(folder) as staging, tempfile.TemporaryFile(dir=scratch_folder(folder)) as file:
+    with workers.staging(folder) as staging, tempfile.TemporaryFile(dir=scratch_folder(folder).path) as file:
         spool = _Spool(file)
         source = _joined(spool.take(workers.stage(items, photo_side, staging), on_photo))
         reasons = Counter(item.reason for item in spool.skipped)

@@ -65,4 +65,7 @@ def to_parquet(table: pa.Table, **options: Any) -> bytes:
 
 
 def from_parquet(content: bytes) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(content), pre_buffer=False).read(use_threads=False)
+    try:
+        return pq.ParquetFile(pa.BufferReader(content), pre_buffer=False).read(use_threads=False)
+    except OSError as error:  # Arrow raises it for some damage, and callers take it for the storage's.
+        raise ValueError(error) from error

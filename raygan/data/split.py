@@ -48,7 +48,7 @@ class Split:
         # So that threads fetch an index once. Making one holds a whole shard in memory, so they take turns.
         self._locks = [threading.Lock() for _ in range(OPEN_INDEXES if has_index else 1)]
         self._rows = ReadAhead(self._row, reader)
-        self._images = ReadAhead(lambda row: self._file(row, self._row(row)["image"]), reader)
+        self._photos = ReadAhead(self._row_with_image, reader)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without its threads and open indexes, for loader processes."""
@@ -62,14 +62,13 @@ class Split:
 
     def expect(self, rows: Iterable[int]) -> None:
         """Starts fetching the photos that will be read next."""
-        self._images.expect(rows)
+        self._photos.expect(rows)
 
     def read(self, row: int, columns: Sequence[str]) -> dict[str, Any]:
         if not 0 <= row < self._length:
             raise IndexError(row)
-        values = self._row(row, [name for name in columns if name != "image"])
-        if "image" in columns:
-            values["image"] = self._images[row]
+        found = self._photos[row] if "image" in columns else self._row(row)
+        values = {name: found[name] for name in columns}
         if values.get("masks"):
             values["masks"] = self._file(row, values["masks"])
         return values
@@ -94,26 +93,31 @@ class Split:
         if not self._has_index:
             return summary.scan(self)
         with self._damage_reported(name := summary.file(self.name)):
-            return from_parquet(self._reader.read(name))
+            return from_parquet(self._reader.read(name, from_parquet))
 
-    def _row(self, row: int, columns: Sequence[str] = ("image", "captions")) -> dict[str, Any]:
+    def _row(self, row: int) -> dict[str, Any]:
         """From the index."""
         shard, place = divmod(row, SHARD_ROWS)
         with self._locks[shard % len(self._locks)]:
             index = self._open_index(shard)
-        return {name: index[name][place].as_py() for name in columns}
+        return index.slice(place, 1).to_pylist()[0]
+
+    def _row_with_image(self, row: int) -> dict[str, Any]:
+        values = self._row(row)
+        return values | {"image": self._file(row, values["image"])}
 
     def _file(self, row: int, place: dict[str, int]) -> bytes:
-        with self._damage_reported(name := self._name(SHARDS, row // SHARD_ROWS)):
-            content = self._reader.read_range(name, place["start"], place["length"])
+        def check(content: bytes) -> None:
             if zlib.crc32(content) != place["crc32"]:
                 raise ValueError("wrong checksum")
-        return content
+
+        with self._damage_reported(name := self._name(SHARDS, row // SHARD_ROWS)):
+            return self._reader.read_range(name, place["start"], place["length"], check)
 
     def _read_index(self, shard: int) -> pa.Table:
         with self._damage_reported(name := self._name(INDEX if self._has_index else SHARDS, shard)):
             if self._has_index:
-                return from_parquet(self._reader.read(name))
+                return from_parquet(self._reader.read(name, from_parquet))
             return from_parquet(self._reader.cached(name, lambda: index_of(self._reader.fetch(name))))
 
     def _read_shard(self, shard: int) -> pa.Table:

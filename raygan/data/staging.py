@@ -1,7 +1,7 @@
 """Cleaned photos wait in files until all are known, since only then can splits and shards be made."""
 
 import contextlib
-import tempfile
+import hashlib
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +17,6 @@ from raygan.files import (
     cache_folder,
     is_local,
     is_storage_error,
-    locate,
     read_range,
     remove_folder,
     write_atomically,
@@ -110,7 +109,8 @@ class Workers:
 
     def staging(self, store: UPath) -> contextlib.AbstractContextManager[Staging]:
         # No other machine needs the staged photos, and uploading them would double the traffic.
-        return staging_inside(store) if is_local(store) else _staging_here(store)
+        here = scratch_folder(store) / f"{STAGING}-{hashlib.sha256(str(store).encode()).hexdigest()[:16]}"
+        return staging_in(store / STAGING if is_local(store) else here, store)
 
     def stage(self, items: Iterable[Item], photo_side: int, staging: Staging) -> Iterator[Staged]:
         return staging.add(clean_here(items, photo_side))
@@ -120,21 +120,16 @@ class Workers:
 
 
 @contextlib.contextmanager
-def staging_inside(store: UPath) -> Iterator[Staging]:
-    folder = store / STAGING / uuid.uuid4().hex  # Unique, since a node may have its own folder of that name.
+def staging_in(parent: UPath, store: UPath) -> Iterator[Staging]:
+    remove_folder(parent)  # What a killed command left.
+    folder = parent / uuid.uuid4().hex  # Unique, since a node may have its own folder of the parent's name.
     try:
         write_atomically(folder / _MARKER, b"")
         yield Staging(folder, store)
     finally:
-        remove_folder(store / STAGING)
+        remove_folder(parent)
 
 
-@contextlib.contextmanager
-def _staging_here(store: UPath) -> Iterator[Staging]:
-    with tempfile.TemporaryDirectory(prefix="staging-", dir=scratch_folder(store)) as folder:
-        yield Staging(locate(folder), store)
-
-
-def scratch_folder(store: UPath) -> str:
+def scratch_folder(store: UPath) -> UPath:
     """For temporary files that grow with the store."""
-    return (store if is_local(store) else cache_folder()).path
+    return store if is_local(store) else cache_folder()

@@ -14,6 +14,7 @@ from raygan.files import is_local, local_copy, read_range, read_whole
 
 FETCHING_THREADS = 32  # They mostly wait for the network.
 READ_AHEAD_PHOTOS = 64
+Check = Callable[[bytes], object]  # Raises if the bytes are damaged, so that they are not cached.
 
 
 class FolderReader:
@@ -27,15 +28,21 @@ class FolderReader:
     def __reduce__(self) -> tuple[Any, ...]:
         return FolderReader, (self.folder, self._version)
 
-    def read(self, name: str) -> bytes:
-        return self.cached(name, lambda: self.fetch(name)) if self.is_remote else self.fetch(name)
+    def read(self, name: str, check: Check) -> bytes:
+        return (
+            self.cached(name, lambda: _checked(self.fetch(name), check))
+            if self.is_remote
+            else self.fetch(name)
+        )
 
-    def read_range(self, name: str, start: int, length: int) -> bytes:
-        if not self.is_remote:
-            with open(f"{self.folder.path}/{name}", "rb", buffering=0) as file:  # UPath would take longer.
-                file.seek(start)
-                return file.read(length)
-        return self.cached(f"{name} {start} {length}", lambda: self._fetch_range(name, start, length))
+    def read_range(self, name: str, start: int, length: int, check: Check = lambda _: None) -> bytes:
+        if self.is_remote:
+            return self.cached(
+                f"{name} {start} {length}", lambda: _checked(self._fetch_range(name, start, length), check)
+            )
+        with open(f"{self.folder.path}/{name}", "rb", buffering=0) as file:  # UPath would take longer.
+            file.seek(start)
+            return _checked(file.read(length), check)
 
     def fetch(self, name: str) -> bytes:
         """A whole file, past the cache."""
@@ -53,6 +60,11 @@ class FolderReader:
             except ValueError:  # How fsspec reports a simple web server, which can only send whole files.
                 self._ignores_ranges = True
         return read_range(local_copy(self.folder / name, self._version), start, length)
+
+
+def _checked(content: bytes, check: Check) -> bytes:
+    check(content)
+    return content
 
 
 class ReadAhead[Value]:
