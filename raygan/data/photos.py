@@ -124,11 +124,13 @@ def encode(picture: Image.Image, lossless: bool = True) -> bytes:
     return encode_as(picture, "PNG" if lossless else "JPEG")
 
 
-def encode_as(picture: Image.Image, image_format: str, note: str = "") -> bytes:
-    """As PNG, JPEG or WEBP, of which only JPEG is lossy. An ASCII `note` goes in the metadata."""
+def encode_as(picture: Image.Image, image_format: str, note: str = "", quality: int | None = None) -> bytes:
+    """As PNG, JPEG or WEBP. A WEBP is lossless unless `quality` is under 100. An ASCII `note` is metadata."""
     check_writable(picture.size, image_format)
     buffer, profile = io.BytesIO(), picture.info.get("icc_profile")
     options = _OPTIONS[image_format] | _note_options(note, image_format)
+    if quality is not None and (image_format == "JPEG" or quality < 100):
+        options |= {"quality": quality, "lossless": False}
     if image_format == "PNG" and (samples := depth.samples_of(picture)) is not None:
         return depth.encode_png(samples, profile, options["pnginfo"])
     (on_white(picture) if image_format == "JPEG" else picture).save(
