@@ -46,7 +46,8 @@ def upright_size(content: bytes) -> tuple[int, int]:
     with opened(content) as photo:
         # The base class's method, because the PNG one decodes the pixels to look for EXIF after them.
         turned = Image.Image.getexif(photo).get(ExifTags.Base.Orientation) in _TURNED_A_QUARTER
-        return (photo.height, photo.width) if turned else photo.size
+        # Pillow gives a TIFF's size as turned already.
+        return (photo.height, photo.width) if turned and photo.format != "TIFF" else photo.size
 
 
 @contextlib.contextmanager
