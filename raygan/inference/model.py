@@ -45,9 +45,15 @@ class Model:
         self.tokenizer = tokenizer_for(card.networks.encoders, card.vocabulary)
         if card.synonyms:
             self.tokenizer = SynonymTokenizer(card.vocabulary, card.synonyms)
-        takes_box = system.generator.needs_box
         self.builder = RequestBuilder(
-            card.recipe, self.tokenizer, self.image_size, self.can_generate, self.can_edit, takes_box
+            card.recipe,
+            self.tokenizer,
+            self.image_size,
+            self.can_generate,
+            self.can_edit,
+            takes_box=system.generator.needs_box,
+            examples=card.examples,
+            words=list(filter(None, card.synonyms)) or card.vocabulary,
         )
         self.device = next(system.parameters()).device
         pixels = CPU_BATCH_PIXELS if self.device.type == "cpu" else GPU_BATCH_PIXELS

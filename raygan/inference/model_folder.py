@@ -34,6 +34,7 @@ class Card(Section):
     trained_against_clip: bool = False  # Likewise, for the CLIP scores.
     regions_trained: bool = True  # False if only the ranking loss trained the image encoder.
     corrects_text: bool = True  # The corrector, if any, has trained on pictures without a photo.
+    examples: list[str] = []  # Captions that show users what it understands.
     networks: ModelSettings
     vocabulary: list[str]
     synonyms: dict[str, str] = {}

@@ -1,6 +1,6 @@
 """Requests for pictures, and checking them. This needs none of the model's weights."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from raygan.data.records import Box
 from raygan.data.tokenizers import Tokenizer
 from raygan.errors import RayganError
+from raygan.inference.captions import FUNCTION_WORDS, nearest_words
 from raygan.inference.truncation import check_truncation
 from raygan.settings import MAX_SEED
 
@@ -17,6 +18,7 @@ MAX_CAPTION_CHARACTERS = 2000
 # Roughly where a bird lies in the papers' crops.
 USUAL_BOX = (0.1, 0.18, 0.8, 0.66)
 SMALLEST_BOX_SIDE = 0.05
+_MOST_WORDS_LOOKED_UP = 8
 
 
 class PictureRequest(NamedTuple):
@@ -29,6 +31,15 @@ class PictureRequest(NamedTuple):
     truncation: float | None = None
 
 
+class Reading(NamedTuple):
+    """How a model reads a caption."""
+
+    problem: str | None  # Why no picture could follow it.
+    unknown_words: list[str]
+    nearest_words: dict[str, list[str]]  # For the first unknown words.
+    replaced_words: dict[str, str]
+
+
 @dataclass(frozen=True)
 class RequestBuilder:
     """Checks a user's input against what one model can do, and turns it into requests."""
@@ -39,6 +50,8 @@ class RequestBuilder:
     can_generate: bool
     can_edit: bool
     takes_box: bool
+    examples: Sequence[str] = ()
+    words: Sequence[str] = ()  # Those worth suggesting. A tokenizer that spells any word has none.
 
     def tokens(self, caption: str) -> list[int]:
         if len(caption) > MAX_CAPTION_CHARACTERS:
@@ -49,10 +62,31 @@ class RequestBuilder:
         if not tokens and not self.tokenizer.unknown(caption):
             raise RayganError(f"The caption {caption!r} is empty. Describe the picture in words.")
         if not tokens:
-            raise RayganError(
-                f"The model knows no word of {caption!r}. Use the words that its model.json lists."
-            )
+            raise RayganError(f"The model knows no word of {caption!r}.{self._advice(caption)}")
         return tokens
+
+    def reading(self, caption: str) -> Reading:
+        """Stricter than `tokens`: it is a problem too if all but words such as "a" and "on" are unknown."""
+        readable = caption if len(caption) <= MAX_CAPTION_CHARACTERS else ""
+        unknown, problem = self.tokenizer.unknown(readable), None
+        try:
+            known = dict.fromkeys(map(self.tokenizer.decode, self.tokens(caption)))
+        except RayganError as error:
+            problem = str(error)
+        else:
+            if unknown and FUNCTION_WORDS.issuperset(known):
+                problem = f"Of this caption the model knows only {_quoted(known)}. Use words that it learned."
+        return Reading(problem, unknown, self._nearest(unknown), self.tokenizer.replaced(readable))
+
+    def _nearest(self, unknown: list[str]) -> dict[str, list[str]]:
+        return {word: nearest_words(word, self.words) for word in unknown[:_MOST_WORDS_LOOKED_UP]}
+
+    def _advice(self, caption: str) -> str:
+        if nearest := [
+            words[0] for words in self._nearest(self.tokenizer.unknown(caption)).values() if words
+        ]:
+            return f" The nearest that it knows: {_quoted(nearest)}."
+        return f" Try one such as {self.examples[0]!r}." if self.examples else ""
 
     def generation(
         self, caption: str, seed: int, box: Sequence[float] | None = None, truncation: float | None = None
@@ -98,6 +132,10 @@ class RequestBuilder:
 def seed_after(seed: int, steps: int = 1) -> int:
     """After the largest seed comes 0."""
     return (seed + steps) % (MAX_SEED + 1)
+
+
+def _quoted(words: Iterable[str]) -> str:
+    return ", ".join(map(repr, words))
 
 
 def _checked_seed(seed: int) -> int:

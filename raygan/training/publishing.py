@@ -11,6 +11,7 @@ from raygan.data.subsets import Subset
 from raygan.evaluation.extractors import EncoderExtractor
 from raygan.evaluation.samples import sample_sheet
 from raygan.evaluation.validation import Validation, Validator
+from raygan.inference.captions import typical_captions
 from raygan.inference.model import Model
 from raygan.inference.model_folder import (
     ENCODERS,
@@ -31,6 +32,7 @@ from raygan.training.run import Best, Run
 from raygan.training.saver import Write
 
 SHEET_ROWS = 6
+_PHOTOS_FOR_EXAMPLES = 33
 # Validation and sample sheets each draw at most this fraction of the images that the phase trains on.
 MAX_EVAL_FRACTION = 1 / 8
 # Before this many images, every model is poor, and a warning would say nothing.
@@ -50,7 +52,7 @@ class Publisher:
         if corrector_phase(run.settings) in run.phases_after(phase):
             averaged.without_corrector()  # It has not been trained yet.
         self._run, self._phase, self._warn = run, phase, warn
-        self._model = Model(_card(run), averaged)
+        self._model = Model(_card(run, _example_captions(training)), averaged)
         averaged.corrects_text = self._model.card.corrects_text
         settings = run.settings
         images = run.steps_wanted(phase) * settings.images_per_step(phase)
@@ -138,7 +140,12 @@ def _captions_with_other_photos(model: Model, examples: Subset, rows: int) -> li
     ]
 
 
-def _card(run: Run) -> Card:
+def _example_captions(training: Subset) -> list[str]:
+    rows = np.unique(training.rows[np.linspace(0, len(training) - 1, _PHOTOS_FOR_EXAMPLES, dtype=int)])
+    return typical_captions(training.split.read(row, ["captions"])["captions"] for row in rows.tolist())
+
+
+def _card(run: Run, examples: list[str]) -> Card:
     settings, model = run.settings, run.settings.model
 
     def has_photo_dropout(phase: str | None) -> bool:
@@ -159,6 +166,7 @@ def _card(run: Run) -> Card:
         trained_against_inception=reads_features and model.encoders.backbones == "pretrained",
         trained_against_clip=reads_features and model.encoders.backbones == "clip",
         regions_trained=ENCODERS.read(run.encoders_folder)["regions_trained"],
+        examples=examples,
         networks=model,
         vocabulary=run.record.vocabulary,
         synonyms=run.record.synonyms,
