@@ -22,12 +22,16 @@ def replica_here(kind, folder):
     return type("Unbatched", (kind,), {"_draw_batch": draw_alone})(str(folder))
 
 
-def api_here(folder, key_digest=None):
+def app_here(folder, key_digest=None):
     builder = raygan.load(folder).builder
     replicas = functools.cache(lambda kind: replica_here(kind, folder))
     generator = Service("run", builder, lambda *arguments: replicas(GeneratorReplica)(*arguments))
     editor = Service("run", builder, lambda *arguments: replicas(EditorReplica)(*arguments))
-    return TestClient(build_api(generator, editor, key_digest), URL, raise_server_exceptions=False)
+    return build_api(generator, editor, key_digest)
+
+
+def api_here(folder, key_digest=None):
+    return TestClient(app_here(folder, key_digest), URL, raise_server_exceptions=False)
 
 
 def served_here(folder):

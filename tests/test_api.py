@@ -1,5 +1,6 @@
 """What the HTTP API accepts and refuses. Ray is not started."""
 
+import base64
 import hashlib
 import os
 import struct
@@ -7,6 +8,7 @@ import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import openai
 import pytest
 import yaml
@@ -21,7 +23,7 @@ from raygan.inference.requests import PictureRequest
 from raygan.serve import app
 from raygan.serve.options import Options
 from raygan.serve.replicas import GeneratorReplica
-from tests.pictures import largest_difference, noise_picture, saved, turned_by_exif
+from tests.pictures import largest_difference, noise_picture, opened, saved, turned_by_exif
 from tests.processes import ROOT
 from tests.serving import api_here, pictures_in, replica_here, served_here
 from tests.training import copy_of, train_here
@@ -70,12 +72,90 @@ def test_an_edit_takes_a_strength_and_openais_transparent_mask(client, finished_
     painted.paste(255, (0, 0, 40, 30))
     cut_out.paste((0, 0, 0, 0), (0, 0, 40, 30))
     expected = raygan.load(finished_run.folder).edit(PHOTO, "a red bird", 1, strength=0.5, mask=painted)
-    for mask in (painted, cut_out):
+    for mask in (painted, painted.convert("RGBA"), cut_out):
         extra = {"seed": 1, "strength": 0.5}
         reply = client.images.edit(
             image=saved(PHOTO), mask=saved(mask), prompt="a red bird", extra_body=extra
         )
         assert largest_difference(pictures_in(reply)[0], expected) <= 1 < largest_difference(PHOTO, expected)
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [Image.new("RGBA", PHOTO.size, "white"), Image.new("LA", PHOTO.size, (0, 255)), PHOTO.convert("RGBA")],
+)
+def test_an_opaque_mask_edits_nothing(client, mask):
+    reply = client.images.edit(image=saved(PHOTO), mask=saved(mask), prompt="a red bird")
+    assert largest_difference(*pictures_in(reply), PHOTO) == 0
+
+
+def test_an_edit_in_json_equals_one_in_a_form(client):
+    def reference(picture):
+        return {"image_url": f"data:image/png;base64,{base64.b64encode(saved(picture)).decode()}"}
+
+    mask, seed = Image.linear_gradient("L").resize(PHOTO.size), {"seed": 1}
+    in_form = client.images.edit(image=saved(PHOTO), mask=saved(mask), prompt="a bird", extra_body=seed)
+    in_json = client.images.edit(
+        images=[reference(PHOTO)], prompt="a bird", extra_body=seed | {"mask": reference(mask)}
+    )
+    assert in_json.data == in_form.data
+
+
+@pytest.mark.parametrize(
+    ("images", "cause"),
+    [
+        ([], "at least 1"),
+        ([{"image_url": "data:image/png;base64,AAAA"}] * 2, "at most 1"),
+        ([{"image_url": "http://localhost/photo.png"}], "must be a data URL"),
+        ([{"file_id": "file-1"}], "must be a data URL"),
+        ([{"image_url": "data:image/png;base64,A"}], "not valid base64"),
+        ([{"image_url": "data:image/png;base64,AAAA"}], "not in a known image format"),
+    ],
+)
+def test_a_bad_edit_in_json_is_refused(http, images, cause):
+    status, message = refusal(http.post("/v1/images/edits", json={"prompt": "a bird", "images": images}))
+    assert status == 400
+    assert cause in message
+
+
+def test_a_model_is_retrieved_by_its_name(client):
+    assert client.models.retrieve("run") == client.models.list().data[0]
+    with pytest.raises(openai.NotFoundError, match="This server has run"):
+        client.models.retrieve("other")
+
+
+@pytest.mark.parametrize("image_format", ["jpeg", "webp"])
+def test_output_compression_trades_quality_for_size(client, image_format):
+    options = {"prompt": "a bird", "output_format": image_format, "extra_body": {"strength": 0}}
+    low, high = (
+        client.images.edit(image=saved(PHOTO), output_compression=each, **options) for each in (0, 100)
+    )
+    assert len(low.data[0].b64_json) < len(high.data[0].b64_json) / 2
+    assert largest_difference(*pictures_in(high), PHOTO) <= (0 if image_format == "webp" else 5)
+
+
+def test_a_size_of_another_shape_holds_the_whole_picture_unsqueezed(client):
+    square, wide = (
+        pictures_in(client.images.generate(prompt="a bird", size=size, extra_body={"seed": 0}))[0]
+        for size in ("1024x1024", "1536x1024")
+    )
+    assert wide.size == (1536, 1024)
+    assert largest_difference(wide.crop((256, 0, 1280, 1024)), square) == 0
+    reply = client.images.edit(image=saved(PHOTO), prompt="a bird", size="1024x1536")
+    assert (pictures_in(reply)[0].size, reply.size) == ((1024, 1536), "1024x1536")
+
+
+@pytest.mark.parametrize(
+    ("image_format", "own_format"), [("JPEG", "jpeg"), ("WEBP", "webp"), ("TIFF", "png"), ("PNG", "png")]
+)
+def test_a_preview_is_upright_and_small(http, image_format, own_format):
+    stored, exif = Image.linear_gradient("L").resize((100, 2000)).convert("RGB"), Image.Exif()
+    exif[0x0112] = 6
+    reply = http.post("/v1/images/previews", files={"image": saved(stored, image_format, exif=exif)}).json()
+    preview = opened(base64.b64decode(reply["b64_json"]))
+    assert (reply["size"], reply["own_format"], preview.size) == ("2000x100", own_format, (1600, 80))
+    assert np.asarray(preview)[:, 0].min() > 240  # The bottom is now on the left.
+    assert not preview.getexif()
 
 
 def test_openais_sizes_and_formats(client):
@@ -117,7 +197,7 @@ def test_an_edit_is_pythons_at_the_photos_own_size(client, finished_run, tmp_pat
         ({"prompt": "a " * 50_000}, 413, "over the limit"),
         ({"prompt": "a bird", "n": 17}, 400, "less than or equal to 16"),
         ({"prompt": "a bird", "seed": -1}, 400, "seed"),
-        ({"prompt": "a bird", "size": "100x200"}, 400, "auto or 64x64"),
+        ({"prompt": "a bird", "size": "100x200"}, 400, "one of auto, 64x64, 256x256"),
         ({"prompt": "a bird", "response_format": "url"}, 400, "b64_json"),
         ({"prompt": "a bird", "stream": True}, 400, "stream"),
         ({"prompt": "a bird", "box": [0, 0, 1, 1]}, 400, "takes no box"),
@@ -144,7 +224,7 @@ def test_a_bad_generation_is_refused(http, body, status, cause):
         ({"image": saved(PHOTO), "mask": b"words"}, {}, "mask is not in a known"),
         ({"image": saved(PHOTO)}, {"mask": "white"}, "mask: send one file"),
         ({"image": saved(PHOTO)}, {"strength": "nan"}, "strength"),
-        ({"image": saved(PHOTO)}, {"size": "1024x1024"}, "auto or 90x50"),
+        ({"image": saved(PHOTO)}, {"size": "50x90"}, "one of auto, 90x50"),
     ],
 )
 def test_a_bad_edit_is_refused(http, files, fields, cause):
@@ -162,7 +242,7 @@ def test_a_long_body_is_refused_even_if_it_does_not_announce_its_length(http):
     st.sampled_from(["application/json", "multipart/form-data; boundary=a", "multipart/form-data"]),
 )
 def test_junk_is_never_the_servers_fault(http, body, kind):
-    for path in ("generations", "edits"):
+    for path in ("generations", "edits", "previews"):
         assert (
             refusal(http.post(f"/v1/images/{path}", content=body, headers={"content-type": kind}))[0] == 400
         )
@@ -187,11 +267,23 @@ def test_a_model_says_what_it_cannot_do(store, tmp_path):
 
 def test_a_key_guards_every_call_but_not_the_page(finished_run):
     http = api_here(finished_run.folder, hashlib.sha256(b"open").digest())
-    for method, path in [("GET", "models"), ("POST", "images/generations"), ("POST", "images/edits")]:
+    for method, path in [
+        *(("GET", path) for path in ("models", "models/run", "captions/edits")),
+        *(
+            ("POST", path)
+            for path in ("images/generations", "images/edits", "images/previews", "captions/edits")
+        ),
+    ]:
         for headers in ({}, {"Authorization": "Bearer shut"}, {"Authorization": "open"}):
             assert refusal(http.request(method, f"/v1/{path}", headers=headers))[0] == 401
     assert http.get("/v1/models", headers={"Authorization": "Bearer open"}).status_code == 200
     assert "<title>raygan" in http.get("/").text
+
+
+def test_a_key_may_have_any_characters(finished_run):
+    key = "“voilà".encode()  # Its last byte is a space in Latin-1.
+    http = api_here(finished_run.folder, hashlib.sha256(key).digest())
+    assert http.get("/v1/models", headers={"Authorization": b"Bearer " + key}).status_code == 200
 
 
 def test_a_key_is_enough_behind_any_name(finished_run):

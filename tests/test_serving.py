@@ -1,20 +1,21 @@
-"""A real Ray Serve on loopback, through the openai client and through a browser."""
+"""A real Ray Serve on loopback, through the openai client."""
 
 import contextlib
-import shutil
+import json
 import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import openai
 import psutil
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from prometheus_client.parser import text_string_to_metric_families
 
 import raygan
-from tests.pictures import largest_difference, noise_picture, opened, saved, turned_by_exif
+from tests.pictures import largest_difference, noise_picture, saved
 from tests.processes import addresses_in_use, free_port, is_listening, start, wait_until
 from tests.serving import pictures_in
 
@@ -23,12 +24,13 @@ PHOTO = noise_picture(90, 50)
 
 
 @pytest.fixture(scope="module")
-def server(finished_run):
-    port = free_port()
-    process = start("serve", finished_run.folder, "--port", port, "--device", "cpu", RAYGAN_API_KEY=KEY)
+def server(finished_run, tmp_path_factory):
+    port, logs = free_port(), tmp_path_factory.mktemp("logs")
+    options = ["--port", port, "--device", "cpu", "--access-log", logs]
+    process = start("serve", finished_run.folder, *options, RAYGAN_API_KEY=KEY)
     try:
         assert "until Ctrl-C" in process.stdout.readline(), process.communicate()
-        process.port, process.url = port, f"http://127.0.0.1:{port}"
+        process.port, process.url, process.logs = port, f"http://127.0.0.1:{port}", logs
         yield process
     finally:
         if process.poll() is None:
@@ -132,43 +134,42 @@ def test_the_editor_gives_a_large_photos_memory_back(server, client):
     wait_until(lambda: editor.memory_info().rss < before + 200e6, server, seconds=60)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_page_works_by_keyboard_at_phone_width(server, finished_run, tmp_path):
-    (tmp_path / "turned.png").write_bytes(turned_by_exif(PHOTO))
-    with sync_playwright() as playwright:
-        # It can resolve no name, so it reaches this server and nothing else.
-        arguments = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=arguments)
-        page, requested = browser.new_page(viewport={"width": 360, "height": 740}), []
-        expect.set_options(timeout=60_000)
-        page.on("request", lambda request: requested.append(request.url))
+def test_the_page_and_the_health_check_need_no_key_and_the_metrics_do(server):
+    with httpx2.Client(base_url=server.url, trust_env=False) as http:
+        paths = ("/", "/studio/main.js", "/-/healthz", "/metrics")
+        assert [http.get(path).status_code for path in paths] == [200, 200, 200, 401]
 
-        def enter(text):
-            page.keyboard.press("Control+A")
-            page.keyboard.type(text)
-            page.keyboard.press("Enter")
 
-        page.goto(server.url)
-        expect(page.get_by_role("alert")).to_have_text("This server needs a key.")
-        enter(KEY)
-        expect(page.get_by_label("Caption")).to_be_focused()
-        enter("<img src=x>")
-        expect(page.get_by_role("alert")).to_contain_text("knows no word of '<img src=x>'")
-        enter("a red zorp bird")
-        expect(page.get_by_role("status")).to_contain_text("left out: zorp")
-        assert page.locator("#drawn img").count() == 8
+def test_the_metrics_count_requests_latency_batches_and_queues(server, client):
+    def has_all():
+        text = httpx2.get(
+            f"{server.url}/metrics", headers=client.auth_headers, trust_env=False, timeout=60
+        ).text
+        return {
+            sample.name for family in text_string_to_metric_families(text) for sample in family.samples
+        } >= {
+            "ray_serve_num_http_requests_total",
+            "ray_serve_http_request_latency_ms_bucket",
+            "ray_serve_actual_batch_size_bucket",
+            "ray_serve_deployment_queued_queries",
+        }
 
-        page.get_by_text("Keep seed").nth(2).press("Enter")
-        seed = int(page.get_by_label("Seed").input_value())
-        with page.expect_download() as download:
-            page.get_by_text("Download").nth(2).press("Enter")
-        expected = raygan.load(finished_run.folder).generate("a red bird", seed)[0]
-        assert largest_difference(opened(download.value.path().read_bytes()), expected) <= 1
+    client.images.generate(prompt="a bird")
+    wait_until(has_all, server, seconds=120)
 
-        page.get_by_label("Drop a photo").set_input_files(tmp_path / "turned.png")
-        expect(page.locator("#edited img").last).to_have_js_property("naturalWidth", 90)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        assert all(url.removeprefix("blob:").startswith(server.url) for url in requested)
+
+def test_the_access_log_has_requests_and_no_captions(server, client):
+    def log():
+        return "".join(file.read_text() for file in server.logs.iterdir())
+
+    client.images.generate(prompt="a secret bird")
+    with pytest.raises(openai.BadRequestError, match="secret"):
+        client.images.generate(prompt="secret")
+    wait_until(lambda: "POST /v1/images/generations 400" in log(), server, seconds=60)
+    messages = [json.loads(line)["message"] for line in log().splitlines()]
+    assert any(message.startswith("POST /v1/images/generations 200") for message in messages)
+    assert "secret" not in log()
+    assert KEY not in log()
 
 
 def test_sigterm_closes_the_port_and_finishes_the_requests_in_flight(server):

@@ -50,23 +50,40 @@ class Canvas:
                 enlarged *= self._mask
             enlarged += pixels[..., channel]
             pixels[..., channel] = enlarged.round(out=enlarged).clip(0, white, out=enlarged)
-        result = Image.fromarray(pixels) if samples is None else DeepImage.of(pixels)
-        if photo.info.get("icc_profile", b"")[16:20] == b"RGB ":  # A grey or CMYK profile no longer applies.
-            result.info["icc_profile"] = photo.info["icc_profile"]
-        return result
+        return with_profile_of(photo, Image.fromarray(pixels) if samples is None else DeepImage.of(pixels))
 
 
-def read_mask(picture: Image.Image, *, transparent_changes: bool = False) -> NDArray[np.uint8]:
-    """White may change and black may not. Transparency has a defined meaning only in the OpenAI API."""
+def with_profile_of(photo: Image.Image, picture: Image.Image) -> Image.Image:
+    """The RGB `picture`, with no metadata but the photo's colour profile, unless that is grey or CMYK."""
+    profile = photo.info.get("icc_profile") or b""
+    picture.info = {"icc_profile": profile} if profile[16:20] == b"RGB " else {}
+    return picture
+
+
+def read_mask(picture: Image.Image) -> NDArray[np.uint8]:
+    """White may change and black may not."""
     picture = upright(picture)
-    if picture.mode == "RGBA" and (alpha := np.asarray(picture.getchannel("A"))).min() < _WHITE:
-        if not transparent_changes:
-            raise RayganError(
-                "The mask has transparency, which could mark either what changes or what stays. "
-                "Save it as white on black: white may change."
-            )
-        return _WHITE - alpha
+    if picture.mode == "RGBA" and np.asarray(picture.getchannel("A")).min() < _WHITE:
+        raise RayganError(
+            "The mask has transparency, which could mark either what changes or what stays. "
+            "Save it as white on black: white may change."
+        )
     mask = np.asarray(picture.convert("L"))
     if mask.max() <= _WHITE // 2:
         raise RayganError("The mask has no white, so little would change. Paint in white what may change.")
     return mask
+
+
+def read_openai_mask(picture: Image.Image) -> NDArray[np.uint8]:
+    """What is transparent may change. A mask with no alpha channel, or white on black, is as in Python."""
+    picture = upright(picture)
+    if picture.mode == "RGBA":
+        alpha = np.asarray(picture.getchannel("A"))
+        if alpha.min() < _WHITE or not _is_white_on_black(np.asarray(picture)[..., :3]):
+            return _WHITE - alpha
+    return read_mask(picture)
+
+
+def _is_white_on_black(pixels: NDArray[np.uint8]) -> bool:
+    """Painting programs often save such a mask with an alpha channel that is opaque."""
+    return bool(pixels.min() == 0 and pixels.max() > _WHITE // 2 and (pixels == pixels[..., :1]).all())

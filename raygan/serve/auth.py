@@ -13,7 +13,7 @@ from raygan.serve.options import KEY_VARIABLE
 
 def check_key(headers: Headers, digest: bytes | None) -> None:
     scheme, _, key = headers.get("authorization", "").partition(" ")
-    offered = hashlib.sha256(key.strip().encode("latin-1")).digest()
+    offered = hashlib.sha256(key.encode("latin-1").strip()).digest()
     if digest and not (scheme.lower() == "bearer" and hmac.compare_digest(offered, digest)):
         raise ApiError(
             401, "This server needs its key, as `Authorization: Bearer KEY`.", code="invalid_api_key"

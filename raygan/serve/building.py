@@ -66,10 +66,18 @@ def build(arguments: Mapping[str, Any]) -> serve.Application:
         max_ongoing_requests=room + MAX_UNFINISHED,
         max_queued_requests=options.queue,
         ray_actor_options={"num_cpus": 0},
-        **_COMMON,
+        **_COMMON | _logging_options(options),
     )
     names = [locate(model).name for model in (location, options.editor or location)]
     return ingress.bind((names[0], generating, generator), (names[1], editing, editor), key)
+
+
+def _logging_options(options: Options) -> dict[str, Any]:
+    """Serve logs a request's route, status and time. Captions are in the body, which it never sees."""
+    if options.access_log is None:
+        return {}
+    folder = str(options.access_log.expanduser().absolute())
+    return {"logging_config": {"enable_access_log": True, "logs_dir": folder, "encoding": "JSON"}}
 
 
 def _replica_options(options: Options, deployments: int) -> dict[str, Any]:

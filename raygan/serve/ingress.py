@@ -10,10 +10,12 @@ from ray.exceptions import RayActorError
 from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 from ray.serve.handle import DeploymentHandle
 
+from raygan.cluster.connection import is_embedded
 from raygan.cluster.ray_internals import confine_replica
 from raygan.inference.requests import RequestBuilder
 from raygan.serve.api import Service, build_api
 from raygan.serve.errors import ApiError, busy
+from raygan.serve.metrics import metrics_routes
 
 TIMEOUT_SECONDS = 120
 GRACE_SECONDS = TIMEOUT_SECONDS + 30  # For the requests in flight at a stop.
@@ -48,4 +50,6 @@ class Ingress:
         self._key_digest = key_digest
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return build_api(self._services[0], self._services[1], self._key_digest)
+        # On a cluster each node has a part of the metrics, and Prometheus must scrape them all.
+        other_routes = [metrics_routes()] if is_embedded() else []
+        return build_api(self._services[0], self._services[1], self._key_digest, *other_routes)

@@ -28,6 +28,7 @@ class Options(Section):
     queue: PositiveInt = 64
     require_key: bool = False
     key_file: str | None = None
+    access_log: Path | None = None
 
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> Self:

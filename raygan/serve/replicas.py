@@ -1,8 +1,8 @@
 """The generator and editor replicas, which keep a model loaded and batch across requests."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +12,17 @@ from ray import serve
 from raygan.cluster.ray_internals import confine_replica
 from raygan.data import photos
 from raygan.errors import RayganError
-from raygan.inference.editing import Canvas, read_mask
+from raygan.inference.editing import Canvas, read_openai_mask, with_profile_of
 from raygan.inference.model import Model
 from raygan.inference.requests import PictureRequest
-from raygan.serve.api import BadUpload
+from raygan.serve.jobs import BadUpload, EditJob, Output, Preview
 from raygan.serve.memory import PixelBudget
 
 MAX_REQUESTS_IN_A_BATCH = 8
+PREVIEW_SIDE = 1600
+_PREVIEW_QUALITY = 90
 _PHOTO_THREADS = 2
+_LOSSY_FORMATS = ("JPEG", "MPO", "HEIF", "AVIF", "WEBP")
 Drawn = list[NDArray[np.uint8]]
 
 
@@ -56,17 +59,17 @@ class Replica:
             raise RuntimeError(str(drawn)) from drawn  # Not the caller's mistake, whatever its type.
         return drawn
 
+    async def _in_thread[Result](self, work: Callable[[], Result]) -> Result:
+        return await asyncio.wrap_future(self._photo_work.submit(work))
+
 
 class GeneratorReplica(Replica):
     def __init__(self, folder: str) -> None:
         super().__init__(folder, with_photo=False)
 
-    async def __call__(self, requests: list[PictureRequest], size: int, image_format: str) -> list[bytes]:
-        def encode(drawn: Drawn) -> list[bytes]:
-            resized = (Image.fromarray(each).resize((size, size), Image.Resampling.LANCZOS) for each in drawn)
-            return [photos.encode_as(picture, image_format) for picture in resized]
-
-        return await asyncio.wrap_future(self._photo_work.submit(encode, await self._draw(requests)))
+    async def __call__(self, requests: list[PictureRequest], output: Output) -> list[bytes]:
+        drawn = await self._draw(requests)
+        return await self._in_thread(lambda: [output.encode(Image.fromarray(pixels)) for pixels in drawn])
 
 
 class EditorReplica(Replica):
@@ -74,37 +77,52 @@ class EditorReplica(Replica):
         super().__init__(folder, with_photo=True)
         self._budget = PixelBudget()
 
-    async def __call__(self, pixels: int, *arguments: Any) -> list[bytes] | BadUpload:
-        return await self._budget.run(pixels, lambda: self._edit(*arguments))
+    async def __call__(self, pixels: int, job: EditJob | bytes) -> list[bytes] | Preview | BadUpload:
+        """A photo alone asks for its preview."""
+        if isinstance(job, bytes):
+            return await self._budget.run(pixels, lambda: self._in_thread(lambda: _preview(job)))
+        return await self._budget.run(pixels, lambda: self._edit(job))
 
-    async def _edit(
-        self,
-        requests: list[PictureRequest],
-        content: bytes,
-        mask: bytes | None,
-        strength: float,
-        image_format: str,
-    ) -> list[bytes] | BadUpload:
-        def encode(canvas: Canvas, drawn: Drawn) -> list[bytes]:
-            return [photos.encode_as(canvas.with_edit(pixels), image_format) for pixels in drawn]
-
-        canvas = await asyncio.wrap_future(self._photo_work.submit(self._decode, content, mask, strength))
+    async def _edit(self, job: EditJob) -> list[bytes] | BadUpload:
+        canvas = await self._in_thread(lambda: self._decode(job))
         if isinstance(canvas, BadUpload):
             return canvas
-        drawn = await self._draw([request._replace(photo=canvas.square) for request in requests])
-        return await asyncio.wrap_future(self._photo_work.submit(encode, canvas, drawn))
+        drawn = await self._draw([request._replace(photo=canvas.square) for request in job.requests])
+        return await self._in_thread(lambda: [job.output.encode(canvas.with_edit(each)) for each in drawn])
 
-    def _decode(self, content: bytes, mask: bytes | None, strength: float) -> Canvas | BadUpload:
+    def _decode(self, job: EditJob) -> Canvas | BadUpload:
         try:
-            photo = photos.upright(photos.open_photo(content))
+            photo = photos.upright(photos.open_photo(job.upload.photo))
         except RayganError as error:
-            return BadUpload("image", f"The photo is {error}.")
+            return _bad_photo(error)
         try:
-            mask_image = None if mask is None else photos.open_photo(mask)
+            mask = None if job.upload.mask is None else photos.open_photo(job.upload.mask)
         except RayganError as error:
             return BadUpload("mask", f"The mask is {error}.")
         try:
-            allowed = None if mask_image is None else read_mask(mask_image, transparent_changes=True)
-            return Canvas(photo, self._model.image_size, strength, allowed)
+            allowed = None if mask is None else read_openai_mask(mask)
+            if allowed is not None and job.resize_mask:
+                allowed = np.asarray(Image.fromarray(allowed).resize(photo.size, Image.Resampling.BILINEAR))
+            return Canvas(photo, self._model.image_size, job.strength, allowed)
         except RayganError as error:
             return BadUpload("mask", str(error))
+
+
+def _preview(content: bytes) -> Preview | BadUpload:
+    """The photo as the editor sees it. Browsers cannot show some formats, and ignore some rotations."""
+    try:
+        stored = photos.open_photo(content)
+    except RayganError as error:
+        return _bad_photo(error)
+    small = photos.upright(stored)
+    small.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE))
+    own_format = "PNG"
+    if stored.format in _LOSSY_FORMATS:
+        own_format = "WEBP" if stored.format == "WEBP" or small.mode == "RGBA" else "JPEG"
+    return Preview(
+        photos.encode_as(with_profile_of(stored, small), "WEBP", quality=_PREVIEW_QUALITY), own_format
+    )
+
+
+def _bad_photo(error: RayganError) -> BadUpload:
+    return BadUpload("image", f"The photo is {error}.")

@@ -4,7 +4,9 @@ import contextlib
 import ipaddress
 import signal
 import socket
+import tempfile
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from raygan.cluster.connection import connected, has_cluster
@@ -27,6 +29,8 @@ def serve_until_stopped(
     Model.load(options.chosen_model(), "cpu")  # A bad model is refused before Ray starts.
     if options.editor:
         Model.load(options.editor, "cpu").builder.require_editor()
+    if options.access_log:
+        _refuse_unwritable(options.access_log.expanduser())
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
@@ -49,6 +53,16 @@ def serve_until_stopped(
         with contextlib.suppress(BrokenPipeError):  # Ctrl-C also ends a `tee` that reads the output.
             say("Finishing the requests in flight. Ctrl-C again stops at once.")
         drain_proxies(GRACE_SECONDS)
+
+
+def _refuse_unwritable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise RayganError(
+            f"Cannot log to {folder}: {error.strerror}. Give a folder to --access-log."
+        ) from error
 
 
 def _is_loopback(host: str) -> bool:
