@@ -142,7 +142,7 @@ def _captions_with_other_photos(model: Model, examples: Subset, rows: int) -> li
 
 def _example_captions(training: Subset) -> list[str]:
     rows = np.unique(training.rows[np.linspace(0, len(training) - 1, _PHOTOS_FOR_EXAMPLES, dtype=int)])
-    return typical_captions(training.split.read(row, ["captions"])["captions"] for row in rows.tolist())
+    return typical_captions(training.split.captions_of(rows.tolist()).values())
 
 
 def _card(run: Run, examples: list[str]) -> Card:
