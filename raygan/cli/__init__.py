@@ -8,7 +8,20 @@ from typing import Any, NoReturn
 
 import typer
 
-from raygan.cli import bench, demo, pictures, prepare, published, recipes, scores, serve, train, tune
+from raygan.cli import (
+    ablate,
+    bench,
+    compare,
+    demo,
+    pictures,
+    prepare,
+    published,
+    recipes,
+    scores,
+    serve,
+    train,
+    tune,
+)
 from raygan.errors import RayganError, UnknownWordWarning
 
 app = typer.Typer(
@@ -28,8 +41,8 @@ for command in (
     serve.serve,
     scores.evaluate,
     scores.fid,
-    scores.compare,
-    train.ablate,
+    compare.compare,
+    ablate.ablate,
     tune.tune,
     published.import_,
     bench.bench,

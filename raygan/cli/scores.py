@@ -1,4 +1,4 @@
-"""`raygan evaluate`, `raygan fid` and `raygan compare`."""
+"""`raygan evaluate` and `raygan fid`."""
 
 import json
 import sys
@@ -66,37 +66,6 @@ def evaluate(
         print(card.model_dump_json())
     else:
         print_scores({"model": card})
-
-
-def compare(
-    runs: Annotated[list[str], typer.Argument(help="Run folders or model folders.")],
-    out: Annotated[str, typer.Option(help="The HTML file to write.")],
-    data: Data = None,
-    samples: Samples = None,
-    seed: Seed = 0,
-    split: Split = None,
-    scores: Scores = None,
-    tasks: Tasks = None,
-    truncation: Truncation = None,
-    judge: Judge = None,
-    inception: Inception = None,
-    classifier: Classifier = None,
-    dino: Dino = None,
-    clip: Clip = None,
-    workers: Workers = None,
-    device: Device = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Write one page with the models' scores, curves, pictures and attention maps."""
-    from raygan.cluster.scoring import ScoringOptions, short_names, write_comparison
-
-    sources = {"judge": judge, "inception": inception, "classifier": classifier, "dino": dino, "clip": clip}
-    chosen = listed(scores), listed(tasks), truncation
-    options = ScoringOptions(data, samples, seed, split, *chosen, sources, workers, device, overwrite)
-    with StatusLine() as status:
-        cards = write_comparison(short_names(runs), out, "Comparison", options, status)
-    print_scores(cards)
-    print(f"\nThe report is {out}.")
 
 
 def fid(

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from raygan import recipes
 from raygan.cluster import launch
+from raygan.cluster.comparing import report_file, write_comparison
 from raygan.cluster.connection import refuse_temporary_output
 from raygan.cluster.observer import Observer
 from raygan.cluster.preparing import store_from
-from raygan.cluster.scoring import ScoringOptions, report_file, write_comparison
+from raygan.cluster.scoring import ScoringOptions
 from raygan.data.tokenizers import split_words
 from raygan.errors import RayganError
 from raygan.evaluation.scorecard import Scorecard

@@ -1,25 +1,20 @@
-"""`raygan evaluate` and `raygan compare`, from the request to the scorecards and the report."""
+"""`raygan evaluate`, from the request to the scorecards."""
 
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from upath import UPath
-
-from raygan.cluster.connection import has_accelerators, refuse_temporary_output
+from raygan.cluster.connection import has_accelerators
 from raygan.cluster.distributed_inference import choose_map
 from raygan.cluster.observer import Observer
 from raygan.cluster.scoring_data import own_store, trained_on
 from raygan.data.prepare import as_store
 from raygan.devices import Device
-from raygan.errors import RayganError
-from raygan.evaluation import report
 from raygan.evaluation.columns import COLUMNS, PAPERS_SAMPLES
 from raygan.evaluation.evaluate import Evaluation, Plan, check_choices
 from raygan.evaluation.extractor_choice import ExtractorSources
 from raygan.evaluation.scorecard import Scorecard
-from raygan.files import is_local, locate, write_atomically
 from raygan.inference.model_folder import find_model, is_ready_model
 from raygan.inference.truncation import check_truncation
 from raygan.training.run import RUN, Run
@@ -51,7 +46,7 @@ class ScoringOptions:
 def score(
     models: Sequence[str], options: ScoringOptions, observer: Observer
 ) -> tuple[Evaluation, list[Scorecard]]:
-    runs = {model: _run_of(model) for model in models}
+    runs = {model: run_of(model) for model in models}
     store = as_store(options.data, observer.photo_prepared) if options.data else own_store(runs)
     trained, unchecked = trained_on(runs, store)
     # The smallest validation fraction is a subset of the larger ones, so no run trained on it.
@@ -80,46 +75,6 @@ def score(
     return evaluation, evaluation.run(map_chunks, observer.scored, observer.say)
 
 
-def write_comparison(
-    models: Mapping[str, str], out: str, title: str, options: ScoringOptions, observer: Observer
-) -> dict[str, Scorecard]:
-    """`models` maps the names to show to their folders."""
-    report_file(out, options.overwrite)
-    evaluation, cards = score(list(models.values()), options, observer)
-    entries = {
-        name: report.Entry(candidate, card, run.metrics() if (run := _run_of(model)) else [])
-        for (name, model), candidate, card in zip(models.items(), evaluation.candidates, cards, strict=True)
-    }
-    page = report.render(entries, evaluation.data, title)
-    write_atomically(report_file(out, options.overwrite), page.encode())  # The file may exist by now.
-    return dict(zip(models, cards, strict=True))
-
-
-def report_file(out: str, overwrite: bool) -> UPath:
-    """Refuses a place where no report can be written, or where something would be lost."""
-    refuse_temporary_output(out)
-    file = locate(out)
-    if file.suffix.lower() not in (".html", ".htm") or file.is_dir():
-        raise RayganError(f"Cannot write a report to {out}. Give a file name ending in .html.")
-    for parent in (parent for parent in file.parents if is_local(file) and parent.is_file()):
-        raise RayganError(f"Cannot write a report to {out}: {parent} is a file.")
-    if file.exists() and not (overwrite or report.is_comparison(file)):
-        raise RayganError(
-            f"{out} exists and is not a comparison by raygan. Give another --out, or --overwrite."
-        )
-    return file
-
-
-def short_names(models: Sequence[str]) -> dict[str, str]:
-    """Names each model by the shortest end of its path that tells them all apart."""
-    paths = {locate(model): model for model in models}
-    for length in itertools.count(1):
-        names = {"/".join(path.parts[-length:]): model for path, model in paths.items()}
-        if len(names) == len(paths) or all(length >= len(path.parts) for path in paths):
-            break
-    return names if len(names) == len(paths) else {str(path): model for path, model in paths.items()}
-
-
-def _run_of(model: str) -> Run | None:
+def run_of(model: str) -> Run | None:
     folder = find_model(model).parent
     return Run.open(folder) if RUN.is_in(folder) else None
