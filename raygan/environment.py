@@ -1,7 +1,9 @@
-"""Environment variables for worker processes."""
+"""Environment variables, for worker processes and for libraries that read no other settings."""
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator, Mapping
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -39,6 +41,20 @@ def worker_environment(*, on_gpu: bool) -> dict[str, str]:
 def cache_environment() -> dict[str, str]:
     """A cache size that the command is given holds on every node."""
     return {CACHE_SIZE: os.environ[CACHE_SIZE]} if CACHE_SIZE in os.environ else {}
+
+
+@contextlib.contextmanager
+def temporary_environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 def _allocator() -> dict[str, str]:

@@ -154,6 +154,7 @@ class RuntimeSettings(Section):
 class LoggingSettings(Section):
     every_steps: PositiveInt
     checkpoint_seconds: NonNegativeFloat
+    tracker: Literal["mlflow", "wandb"] | None = None
 
 
 class ValidationSettings(Section):

@@ -7,12 +7,12 @@ import secrets
 import site
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from raygan.cluster.ray_internals import loopback_addresses, own_process_groups
 from raygan.cluster.signals import handling_stops, stop_at_once
-from raygan.environment import LOOPBACK
+from raygan.environment import LOOPBACK, temporary_environment
 from raygan.errors import RayganError
 from raygan.files import is_local, locate
 
@@ -105,7 +105,7 @@ def _start_embedded(stack: contextlib.ExitStack) -> None:
     real_home = str(Path.home())
     scratch_home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="raygan-")))
     stack.enter_context(
-        _environment(confining_environment(scratch_home) | _EMBEDDED_SPEED | {_EMBEDDED_MARK: "1"})
+        temporary_environment(confining_environment(scratch_home) | _EMBEDDED_SPEED | {_EMBEDDED_MARK: "1"})
     )
     import ray
 
@@ -114,7 +114,7 @@ def _start_embedded(stack: contextlib.ExitStack) -> None:
     # Ray never removes its logs. Its sockets' paths must be short, which macOS's own temporary folder is not.
     parent = "/tmp" if sys.platform == "darwin" else None
     logs = stack.enter_context(tempfile.TemporaryDirectory(prefix="", dir=parent, ignore_cleanup_errors=True))
-    stack.enter_context(_environment({"RAY_TMPDIR": os.environ.get("RAY_TMPDIR", logs)}))
+    stack.enter_context(temporary_environment({"RAY_TMPDIR": os.environ.get("RAY_TMPDIR", logs)}))
     stack.enter_context(loopback_addresses())
     stack.callback(ray.shutdown, wait_for_processes=True)
     with own_process_groups():
@@ -128,17 +128,3 @@ def _start_embedded(stack: contextlib.ExitStack) -> None:
             runtime_env={"env_vars": {"HOME": real_home}},  # For the user's credentials and model cache.
         )
     os.environ["HOME"] = real_home
-
-
-@contextlib.contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value

@@ -26,6 +26,7 @@ from raygan.files import locate, remove_folder
 from raygan.networks.pretrained import is_weights_file
 from raygan.parts import own_files, parts_environment
 from raygan.settings import Size
+from raygan.training import trackers
 from raygan.training.budget import Costs, fitted_to_budget
 from raygan.training.checks import build_networks
 from raygan.training.planning import (
@@ -37,6 +38,7 @@ from raygan.training.planning import (
     with_precision,
 )
 from raygan.training.run import RUN, Run, Stop
+from raygan.training.tracking import send_unsent, tracking
 
 
 def train(request: TrainRequest, observer: Observer, reuse_from: Sequence[Run] = ()) -> Run:
@@ -44,8 +46,10 @@ def train(request: TrainRequest, observer: Observer, reuse_from: Sequence[Run] =
     started = time.monotonic()
     refuse_temporary_output(request.out)
     with _planned(request, observer) as run:
+        tracker = trackers.connect(run.settings)
         if not (run.phases_left() or _has_new_budget(request, run)):
             observer.say("Every phase is finished.")
+            send_unsent(run, tracker, observer.say)
             return run
         run, workers = _with_workers(request, run)
         with _on_checked_nodes(run, workers, observer, reuse_from) as (run, check):
@@ -53,7 +57,9 @@ def train(request: TrainRequest, observer: Observer, reuse_from: Sequence[Run] =
             if _has_new_budget(request, run) or has_long_later_phase(run):
                 run, costs = _timed(request, run, workers, observer, started)
                 observer.say(f"The run will take about {duration(costs.total(run))}.")
-            _begin_and_train(run, workers, observer, reuse_from, check, costs=costs)
+            begin(run, reuse_from)
+            with tracking(run, tracker, observer.say):
+                _train_begun(run, workers, observer, check, costs=costs)
         return run
 
 
@@ -84,7 +90,8 @@ def train_planned(
     relayed_signal: Callable[[], int] = lambda: 0,
 ) -> Run:
     with _on_checked_nodes(run, workers, observer, [*reuse_from, *related]) as (run, check):
-        _begin_and_train(run, workers, observer, reuse_from, check, stop, relayed_signal)
+        begin(run, reuse_from)
+        _train_begun(run, workers, observer, check, stop, relayed_signal)
     return run
 
 
@@ -158,11 +165,10 @@ def _timed(
     return fitted, costs
 
 
-def _begin_and_train(
+def _train_begun(
     run: Run,
     workers: WorkerRequest,
     observer: Observer,
-    reuse_from: Sequence[Run],
     check: NodeCheck,
     stop: Stop | None = None,
     relayed_signal: Callable[[], int] = lambda: 0,
@@ -170,7 +176,6 @@ def _begin_and_train(
 ) -> None:
     from raygan.cluster.monitor import Monitor
 
-    begin(run, reuse_from)
     if not run.has_reached(stop):
         Monitor(run, workers, observer, costs).train(check, stop, relayed_signal)
 

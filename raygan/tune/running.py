@@ -18,10 +18,12 @@ from raygan.files import locate
 from raygan.locks import held
 from raygan.recipes.declared import first_phase_to_train, makes_model
 from raygan.settings import MAX_SEED
+from raygan.training import trackers
 from raygan.training.checks import build_networks
 from raygan.training.data_fit import fitted_to_photos, photo_side, refuse_unfit_data
 from raygan.training.planning import TrainRequest, WorkerRange, is_unused
-from raygan.training.run import OWN_STORE, Run
+from raygan.training.run import OWN_STORE, RUN, Run
+from raygan.training.tracking import send_unsent
 from raygan.tune import results
 from raygan.tune.sweep import SearchSpace, Sweep
 from raygan.tune.trial_store import SWEEP, TrialStore
@@ -39,6 +41,20 @@ def tune(sweep: Sweep, request: TrainRequest, observer: Observer, show: Show) ->
     sweep = sweep.model_copy(update={"settings": sweep.settings | dict(request.overrides)})
     size = request.size or trial_store.saved_size() or launch.default_size()
     space = SearchSpace(sweep, size, strict=not SWEEP.is_in(folder), generator=trial_store.saved_generator())
+    tracker, sent = trackers.connect(space.base), set[int]()
+
+    def send_ended() -> None:
+        """From here, since the trials' own processes may lack the tracker's credentials."""
+        for trial in trial_store.trials() if tracker else ():
+            own = trial_store.run_folder(trial.number)
+            if trial.status != "running" and trial.number not in sent and RUN.is_in(own):
+                sent.add(trial.number)
+                send_unsent(Run.open(own), tracker, observer.say)
+
+    def changed() -> None:
+        show(trial_store)
+        send_ended()
+
     with joined_cluster(), held(folder):
         device = choose_device(request.device, space.base)
         _workers(device, sweep)
@@ -53,14 +69,19 @@ def tune(sweep: Sweep, request: TrainRequest, observer: Observer, show: Show) ->
             base = TrainRequest(
                 sweep.recipe, str(store.path), request.out, space.size, workers, device=device, strict=False
             )
-            _search(space, trial_store, base, observer, show)
+            _search(space, trial_store, base, observer, changed)
+        send_ended()
         trial_store.prune()
         results.write(space, trial_store)
     return trial_store
 
 
 def _search(
-    space: SearchSpace, trial_store: TrialStore, base: TrainRequest, observer: Observer, show: Show
+    space: SearchSpace,
+    trial_store: TrialStore,
+    base: TrainRequest,
+    observer: Observer,
+    changed: Callable[[], object],
 ) -> None:
     with connected():
         from raygan.tune.trial import Trainer
@@ -77,7 +98,7 @@ def _search(
         workers.wait(observer.say)  # Here, because a waiting trial prints nothing.
         observer.say(f"Running {space.trials} trials, {at_once} at a time.")
         trainer = Trainer(space, trial_store, base, shared, workers)
-        errors = run_trials(trainer, at_once, lambda: show(trial_store), observer.say)
+        errors = run_trials(trainer, at_once, changed, observer.say)
     if errors:
         cause = getattr(errors[0], "cause", errors[0])
         if not isinstance(cause, RayganError | OSError):
