@@ -8,6 +8,7 @@ from raygan.errors import RayganError, UnknownWordWarning
 if TYPE_CHECKING:
     from raygan.inference.model import Model
 
+__version__ = "0.1.0"
 __all__ = ["RayganError", "UnknownWordWarning", "load"]
 
 # Torch reads this at its first allocation. Without it, every page of a large tensor faults anew at each use.

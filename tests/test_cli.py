@@ -1,15 +1,20 @@
 """The commands that need no Ray, and the refusals that come before it."""
 
 import json
+import os
+import shlex
 import subprocess
 import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import typer
 from PIL import Image
 
 import raygan
+from raygan.cli import app
+from raygan.cli.examples import EXAMPLES
 from tests.pictures import largest_difference, noise_picture, saved
 from tests.training import contents, copy_of, small_words
 
@@ -20,6 +25,30 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "generate" in result.stdout
     assert not imported & {"torch", "ray", "numpy", "pyarrow", "pydantic"}
+
+
+def test_help_is_whole_and_each_commands_examples_parse(run_command):
+    overview = " ".join(run_command("-h")[1].split())
+    for name, command in typer.main.get_command(app).commands.items():
+        assert f"{name} {command.short_help}" in overview
+        shown = run_command(name, "-h")[1]
+        assert f"\n    raygan {name}" in shown
+        assert max(map(len, shown.partition("Example")[2].splitlines())) <= 80
+        for example in EXAMPLES[name]:
+            command.make_context(name, shlex.split(example.replace("\\\n", "")))
+
+
+def test_version(run_command):
+    assert run_command("--version") == (0, f"raygan {raygan.__version__}\n", "")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"), [("raygan gen", ["generate"]), ("raygan train dm-", ["dm-gan", "dm-manigan"])]
+)
+def test_the_shell_completes_commands_and_recipes(line, expected):
+    asked = {"_RAYGAN_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+    output = subprocess.check_output([sys.executable, "-m", "raygan"], env=os.environ | asked, text=True)
+    assert output.split() == expected
 
 
 def test_recipes_are_listed_and_printed_as_recipe_files(run_command, tmp_path):
@@ -97,6 +126,10 @@ def test_a_finished_run_starts_no_ray(run_command, store, finished_run, tmp_path
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
+        ("genrate", "Did you mean 'generate'? See `raygan --help`."),
+        ("--verbose", "See `raygan --help`."),
+        ("generate --out", "See `raygan generate --help`."),
+        ("tune gamas --data STORE --out a", "The sweeps are contrastive"),
         ("train dm-gam --data STORE --out run", "The recipes are attngan"),
         ("train dm-gan --data absent --out run", "absent does not exist"),
         ("train dm-gan --data STORE --out run loss.kll=1", "Did you mean loss.kl?"),

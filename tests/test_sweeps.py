@@ -40,6 +40,14 @@ def test_a_shipped_sweep_starts_with_the_recipes_own_values(file, size):
     assert space.resolve(first.values) == own != space.resolve(second.values)
 
 
+def test_a_built_in_sweep_is_found_outside_a_clone_unless_the_user_has_that_file(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    assert Sweep.read("gammas") == Sweep.read("tuning/gammas.yaml") == space_of("gammas").sweep
+    (tmp_path / "tuning").mkdir()
+    (tmp_path / "tuning/gammas.yaml").write_text("recipe: gan-cls\nsearch: {seed: {values: [1]}}")
+    assert Sweep.read("tuning/gammas.yaml").recipe == "gan-cls"
+
+
 def test_a_grid_tries_each_point_once():
     space = space_of("ecagan_grid", trials=99)
     assert [trial.values["loss.perceptual"] for trial in searched(space, lambda _: 0, space.trials)] == [

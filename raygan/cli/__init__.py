@@ -4,10 +4,11 @@ import io
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
+from raygan import __version__
 from raygan.cli import (
     ablate,
     bench,
@@ -22,11 +23,13 @@ from raygan.cli import (
     train,
     tune,
 )
+from raygan.cli.examples import epilog
 from raygan.errors import RayganError, UnknownWordWarning
 
 app = typer.Typer(
     help="Train GANs that draw a picture from a caption and edit a photo by one.",
-    add_completion=False,
+    epilog="`raygan COMMAND --help` gives a command's options and an example.",
+    context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -47,7 +50,26 @@ for command in (
     published.import_,
     bench.bench,
 ):
-    app.command(command.__name__.rstrip("_"))(command)
+    name = command.__name__.rstrip("_")
+    # A summary that is given is wrapped. One that is taken from the docstring is cut off.
+    summary = str(command.__doc__).partition("\n")[0].partition(". ")[0].removesuffix(".") + "."
+    app.command(name, short_help=summary, epilog=epilog(name))(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"raygan {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -59,7 +81,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         try:
             status = app(words or ["--help"], prog_name="raygan", standalone_mode=False)
         except typer.TyperException as error:
-            _fail(f"{error.format_message()} See `raygan {words[0]} --help`.", 2)
+            known = [each.name for each in app.registered_commands if each.name in words[:1]]
+            _fail(f"{error.format_message()} See `{' '.join(['raygan', *map(str, known), '--help'])}`.", 2)
         except (RayganError, OSError) as error:
             _fail(str(error), 1)
         except Exception as error:

@@ -13,7 +13,15 @@ def _keep_to(device: str | None) -> str | None:
     return device
 
 
-Recipe = Annotated[str, typer.Argument(help="A recipe's name, or a recipe file.")]
+def recipe_names() -> list[str]:
+    from raygan.recipes import names
+
+    return names()
+
+
+Recipe = Annotated[
+    str, typer.Argument(help="A recipe's name, or a recipe file.", autocompletion=recipe_names)
+]
 ModelPath = Annotated[str, typer.Argument(help="A run folder or a model folder.")]
 Overrides = Annotated[
     list[str] | None,

@@ -3,11 +3,13 @@ from typing import Annotated
 
 import typer
 
-from raygan.cli.options import AsJson, Overrides, Size
+from raygan.cli.options import AsJson, Overrides, Size, recipe_names
 
 
 def recipes(
-    recipe: Annotated[str | None, typer.Argument(help="A recipe's name, or a recipe file.")] = None,
+    recipe: Annotated[
+        str | None, typer.Argument(help="A recipe's name, or a recipe file.", autocompletion=recipe_names)
+    ] = None,
     overrides: Overrides = None,
     size: Size = "paper",
     as_json: AsJson = False,

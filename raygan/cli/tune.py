@@ -1,3 +1,4 @@
+import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,7 +15,7 @@ LIVE_ROWS = 20
 
 
 def tune(
-    sweep: Annotated[str, typer.Argument(help="A sweep file, such as tuning/loss_weights.yaml.")],
+    sweep: Annotated[str, typer.Argument(help="A built-in sweep, such as loss_weights, or a sweep file.")],
     data: Data,
     out: Annotated[str, typer.Option(help="The sweep's folder.")],
     overrides: Overrides = None,
@@ -52,10 +53,8 @@ def tune(
     Console(markup=False, highlight=False, emoji=False, width=200).print(_table(ranking))
     folder = out.rstrip("/")
     print("", *results.summary(ranking), sep="\n")
-    print(
-        f"The report is {folder}/{results.REPORT}. "
-        f"Train the best with `raygan train {folder}/{results.BEST}`."
-    )
+    best = ["raygan", "train", f"{folder}/{results.BEST}", "--data", data, "--out", f"{folder}-best"]
+    print(f"The report is {folder}/{results.REPORT}. To train the best:\n  {shlex.join(best)}")
 
 
 def _table(trials: "list[Trial]") -> "Table":

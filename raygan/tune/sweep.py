@@ -4,9 +4,11 @@ import contextlib
 import itertools
 import math
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
+from upath import UPath
 
 from raygan import recipes
 from raygan.errors import RayganError
@@ -15,6 +17,7 @@ from raygan.recipes.declared import names_read_until
 from raygan.recipes.layers import find, read_section
 from raygan.settings import Section, Settings, Size, flatten
 
+BUILT_IN = Path(__file__).with_name("sweeps")
 MAX_TRIALS, USUAL_TRIALS = 1000, 16
 # These would change how trials are scored, or would not affect what is learned.
 _UNSWEEPABLE = (
@@ -84,11 +87,7 @@ class Sweep(Section):
     @classmethod
     def read(cls, file: str, flags: Mapping[str, Any] | None = None) -> "Sweep":
         """`flags` win over the file, where they are not None."""
-        path = locate(file)
-        if not path.is_file():
-            raise RayganError(
-                f"There is no sweep file {file}. Start from one in the repository's tuning folder."
-            )
+        path = _find(file)
         given = {name: value for name, value in (flags or {}).items() if value is not None}
         sweep = read_section(path, cls, "a sweep", given)
         recipe = sweep.recipe
@@ -99,6 +98,18 @@ class Sweep(Section):
     @property
     def stops_early(self) -> bool:
         return self.method == "optuna" if self.early_stopping is None else self.early_stopping
+
+
+def _find(sweep: str) -> UPath:
+    """A file of the user's, or else a built-in sweep: by its name, or by its path in a clone."""
+    if locate(sweep).is_file():
+        return locate(sweep)
+    built_in = sorted(BUILT_IN.glob("*.yaml"))
+    for file in built_in:
+        if sweep in (file.stem, f"tuning/{file.name}"):
+            return UPath(file)
+    names = ", ".join(file.stem for file in built_in)
+    raise RayganError(f"There is no sweep or file {sweep!r}. The sweeps are {names}.")
 
 
 class SearchSpace:
