@@ -100,6 +100,12 @@ def test_editing_adds_only_the_difference_at_the_photos_own_size(width, height):
     assert largest_difference(lighter, (np.asarray(photo, int) + 10).clip(0, 255)) == 0
 
 
+def test_a_large_photos_strips_add_up_to_one_enlargement():
+    canvas, edited = Canvas(Image.new("RGB", (701, 701), (128,) * 3), 64), np.asarray(noise_picture(64, 64))
+    red = Image.fromarray(edited[..., 0].astype(np.float32)).resize((701, 701), Image.Resampling.BICUBIC)
+    assert np.abs(np.asarray(canvas.with_edit(edited))[..., 0] - np.clip(red, 0, 255)).max() <= 0.51
+
+
 def test_the_difference_lands_where_it_was_made():
     photo = Image.new("RGB", (400, 200))
     photo.paste("red", (300, 20, 380, 100))

@@ -212,6 +212,20 @@ def test_the_page_shows_what_the_model_understands(visit, model):
     expect(reading).to_have_text("A caption has 2,500 characters; the limit is 2,000.")
 
 
+@pytest.mark.parametrize(("lacks", "submit"), [("edits", "Draw"), ("generates", "Edit the photo")])
+def test_the_page_offers_only_what_the_model_does(visit, lacks, submit):
+    def without(route):
+        listed = route.fetch().json()
+        listed["data"][0][lacks] = False
+        route.fulfill(json=listed)
+
+    page = visit()
+    page.route("**/v1/models", without)
+    page.reload()
+    expect(page.get_by_role("button", name=submit, exact=True)).to_be_visible()
+    expect(page.get_by_role("radio")).to_have_count(0)
+
+
 def test_a_hung_request_holds_up_nothing_and_can_be_cancelled(visit, server):
     page = visit()
     server.faults |= {DRAWING: "hang", PREVIEWS: "hang"}

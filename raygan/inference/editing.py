@@ -1,5 +1,7 @@
 """Editing at the photo's own size: edit a shrunken copy, then add the enlarged difference."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -10,6 +12,7 @@ from raygan.errors import RayganError
 
 MAX_STRENGTH = 2
 _WHITE = 255
+_STRIP_PIXELS = 200_000
 
 
 class Canvas:
@@ -43,14 +46,26 @@ class Canvas:
         pixels = np.array(photo if samples is None else samples)
         white = np.iinfo(pixels.dtype).max
         scale = self._scale * (white // _WHITE)
+        changes = np.multiply(difference, scale, dtype=np.float32)
         for channel in range(3):
-            change = Image.fromarray(np.multiply(difference[..., channel], scale, dtype=np.float32))
-            enlarged = np.array(change.resize(photo.size, Image.Resampling.BICUBIC))
-            if self._mask is not None:
-                enlarged *= self._mask
-            enlarged += pixels[..., channel]
-            pixels[..., channel] = enlarged.round(out=enlarged).clip(0, white, out=enlarged)
+            for rows, enlarged in _enlarged_strips(changes[..., channel], photo.size):
+                if self._mask is not None:
+                    enlarged *= self._mask[rows]
+                enlarged += pixels[rows, :, channel]
+                pixels[rows, :, channel] = enlarged.round(out=enlarged).clip(0, white, out=enlarged)
         return with_profile_of(photo, Image.fromarray(pixels) if samples is None else DeepImage.of(pixels))
+
+
+def _enlarged_strips(
+    values: NDArray[np.float32], size: tuple[int, int]
+) -> Iterator[tuple[slice, NDArray[np.float32]]]:
+    """A bicubic enlargement, in strips that fit the CPU's cache."""
+    small, (width, height) = Image.fromarray(values), size
+    step = max(1, _STRIP_PIXELS // width)
+    for top in range(0, height, step):
+        bottom = min(top + step, height)
+        box = (0, top * small.height / height, small.width, bottom * small.height / height)
+        yield slice(top, bottom), np.array(small.resize((width, bottom - top), Image.Resampling.BICUBIC, box))
 
 
 def with_profile_of(photo: Image.Image, picture: Image.Image) -> Image.Image:
