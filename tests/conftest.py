@@ -82,6 +82,22 @@ def split_store(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def captioner(shared, tmp_path_factory):
+    """A folder with SmolVLM's own processor and a very small model of its design, whose words are random."""
+    import transformers
+
+    name, folder = "HuggingFaceTB/SmolVLM-256M-Instruct", tmp_path_factory.mktemp("captioner")
+    config = transformers.AutoConfig.from_pretrained(name)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config.vision_config.update(sizes | {"initializer_range": 1.0})
+    config.text_config.update(sizes | {"num_key_value_heads": 1, "head_dim": 8, "initializer_range": 1.0})
+    torch.manual_seed(0)
+    transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
+    transformers.AutoProcessor.from_pretrained(name).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
 def s3():
     from tests.storage import s3_server
 

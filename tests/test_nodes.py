@@ -11,10 +11,12 @@ import torch
 from raygan.data.photos import encode
 from raygan.data.prepare import prepare
 from raygan.data.sources import read_source
+from raygan.data.store import Store
 from raygan.files import locate
 from tests.nodes import Cluster, kill_node
 from tests.pictures import noise_picture
 from tests.processes import start, start_training, training_workers, wait_until
+from tests.sources import write
 from tests.training import final_state, open_run, train_here
 
 
@@ -71,6 +73,18 @@ def test_the_nodes_write_the_same_store_and_the_driver_does_where_they_cannot(cl
     assert not (there / ".staging").exists()
     for file in (here.path / "manifest.json", *here.path.glob("*/*.parquet")):
         assert (there / file.relative_to(here.path).as_posix()).read_bytes() == file.read_bytes()
+
+
+def test_a_node_writes_the_captions_that_the_driver_would(cluster, captioner, tmp_path, run_command):
+    write(tmp_path / "in", {f"{number}.png": encode(noise_picture(8 + number, 8)) for number in range(5)})
+    script = "import raygan.cli, raygan.cluster.captioning as c; del c._here; raygan.cli.main()"
+    command = [sys.executable, "-c", script, "prepare", "in", "there", "--captioner", captioner]
+    environment = cluster.environment | {"RAYGAN_CACHE": str(tmp_path / "cache")}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    assert run_command("prepare", "in", "here", "--captioner", captioner)[0] == 0
+    assert Store("there").manifest.captioned_by == {captioner: 5}
+    assert Store("there").fingerprint == Store("here").fingerprint
 
 
 def test_a_job_waits_for_gpus_and_says_so(cluster, store, tmp_path):

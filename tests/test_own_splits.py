@@ -52,6 +52,9 @@ LISTS = {
     "JSON by name": lambda lists: {"splits.json": json.dumps(dict(each_with_split(lists)))},
     "one table": lambda lists: {"splits.csv": delimited(each_with_split(lists), ("image", "split"))},
     "a column each": lambda lists: {f"{s}.csv": lines(["filename", *names]) for s, names in lists.items()},
+    "no suffix": lambda lists: {f"splits/{split}": lines(names) for split, names in lists.items()},
+    "on one line": lambda lists: {f"{split}.txt": str(names) for split, names in lists.items()},
+    "named JSON": lambda lists: {f"pets_{split}.json": json.dumps(names) for split, names in lists.items()},
     "CelebA": lambda lists: {
         "list_eval_partition.txt": lines(
             f"{name} {['train', 'val', 'test'].index(split)}" for name, split in each_with_split(lists)
@@ -101,6 +104,15 @@ def test_lists_count_beside_a_named_table_and_inside_a_sorted_archive(tmp_path):
     assert splits(table) == splits(archive) == {0: None, 1: "test"}
 
 
+@pytest.mark.parametrize(
+    ("column", "cells"), [("data set", ("Train", "test")), ("is_train", (True, False)), ("Is test", (0, 1))]
+)
+def test_a_column_of_splits_under_another_name(tmp_path, column, cells):
+    table = delimited([(f"{n}.png", cell, "train") for n, cell in enumerate(cells)], ("file", column, "text"))
+    write(tmp_path, {"0.png": shade(0), "1.png": shade(1), "c.csv": table})
+    assert splits(tmp_path) == {0: "train", 1: "test"}
+
+
 def test_splits_within_json(tmp_path):
     files = {"0.png": shade(0), "1.png": shade(1)}
     keyed = {"train": [{"image": "0.png", "caption": "a"}], "test": {"1.png": "b"}}
@@ -142,6 +154,8 @@ def test_a_photo_of_a_train_and_notes_on_training_are_no_lists(tmp_path):
         ({"train.txt": "p 0", "pets_test.txt": "17\n18"}, "pets_test.txt looks like a split"),
         ({"train.txt": "p 0\np 1", "test.txt": "p 1"}, "listed for both train and test"),
         ({"test_ids.npy": b"\x93NUMPY"}, "does not read that format"),
+        ({"splits.yaml": "test: [p 0]"}, "does not read that format"),
+        ({"test.txt": "x " + "1.5 " * 60 + "y"}, "names no photo"),
         ({"split.txt": "p 0\np 1"}, "does not say train, validation or test"),
         ({"test.json": '{"seed": 1}'}, "test.json looks like a split"),
         ({"test/filenames.pickle": pickle.dumps({1: 2})}, "not a plain list of names"),

@@ -98,6 +98,12 @@ SHAPES = {
     "wrapped ids": lambda own: as_json(
         {"annotations": [{"image_id": bare(n), "caption": t} for n, t in pairs(own)]}
     ),
+    "a file in each folder": lambda own: {
+        f"folder{k}/c.json": json.dumps({n[8:]: t for n, t in own.items() if n[6] == k}) for k in "012"
+    },
+    "Alpaca": lambda own: as_json(
+        [{"instruction": "Describe it.", "output": t, "images": [n]} for n, t in pairs(own)]
+    ),
     "pairs": lambda own: as_json(pairs(own)),
     "by column": lambda own: as_json({"images": list(own), "captions": list(own.values())}),
     "pandas' default": lambda own: as_json(
@@ -248,6 +254,10 @@ ROW = {"image": "a.png", "text": "a bird"}
         (
             as_json({"images": [{"file_name": "a.png"}] * 2, "annotations": [ROW]}),
             "ids are missing or repeat",
+        ),
+        (
+            as_json({"data": [ROW], "splits": {"test": [0]}}),
+            "has a split in 'splits', apart from its records",
         ),
         ({"c.json": "[" * 100_000}, "not valid JSON"),
         ({"c.csv": 'image|text\n"a.png"|"a "big" bird"'}, "line 2, has a stray double quote"),

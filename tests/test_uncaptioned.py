@@ -3,7 +3,13 @@
 import pytest
 
 from raygan import RayganError
+from raygan.cluster.captioning import write_captions
+from raygan.cluster.observer import Observer
+from raygan.data.captioner import Captioner, thumbnail
+from raygan.data.prepare import fingerprint_of
+from raygan.data.sources import Hints, read_source
 from raygan.data.store import Store
+from tests.pictures import noise_picture, saved
 from tests.sources import captions, records, shade, tar, write
 
 
@@ -46,6 +52,9 @@ def test_class_folders_do_not_hide_a_table_that_cannot_be_read(tmp_path):
     in_folders(tmp_path, "cat", "dog")
     with pytest.raises(RayganError, match="not valid JSON"):
         records(write(tmp_path, {"captions.json": '{"cat/1.png": "a cat",}'}))
+    (tmp_path / "captions.json").rename(tmp_path / "captions.xml")
+    with pytest.raises(RayganError, match=r"captions\.xml may hold the captions"):
+        records(tmp_path)
 
 
 def test_a_template_fills_in_only_what_is_missing(tmp_path):
@@ -77,3 +86,50 @@ def test_the_command_takes_a_template_and_refuses_a_wrong_one(tmp_path, run_comm
     assert (status, "has {kind}" in errors, (tmp_path / "store").exists()) == (1, True, False)
     assert run_command("prepare", "in", "store", "--caption-template", "a {class}")[0] == 0
     assert [record.captions for record in Store(tmp_path / "store").split("train")] == [["a cat"], ["a dog"]]
+
+
+class Counting(Observer):
+    def __init__(self, stop_at=None):
+        self.photos, self._stop_at = 0, stop_at
+
+    def photos_captioned(self, count):
+        self.photos += count
+        if self.photos == self._stop_at:
+            raise KeyboardInterrupt
+
+
+def test_a_captioner_resumes_and_the_store_records_it(tmp_path, captioner, run_command, monkeypatch):
+    monkeypatch.setenv("RAYGAN_CACHE", str(tmp_path / "cache"))
+    files = {f"{('cat', 'dog')[n % 2]}/{n}.png": saved(noise_picture(8 + n, 8)) for n in range(7)}
+    source = write(tmp_path / "in", files | {"cat/0.txt": "its own", "cat/cut.png": shade(1)[:45]})
+    hints, resumed = Hints(captioner=captioner), Counting()
+    with pytest.raises(KeyboardInterrupt):
+        write_captions(str(source), hints, "cpu", Counting(stop_at=4))
+    write_captions(str(source), hints, "cpu", resumed)
+    assert resumed.photos == 2
+
+    status, output, _ = run_command("prepare", source, "store", "--captioner", captioner)
+    assert (status, f"The captions of 6 were written by the model {captioner}" in output) == (0, True)
+    store = Store("store")
+    assert store.manifest.skipped == {"the photo is damaged or cut short": 1}
+    found = {record.name: record for record in store.split("train")}
+    assert (found.pop("cat/0.png").captions, found["dog/1.png"].label) == (["its own"], "dog")
+    alone = Captioner(captioner)
+    expected = {name: [" ".join(alone([thumbnail(files[name])])[0].split())] for name in found}
+    assert {name: record.captions for name, record in found.items()} == expected
+    assert len({caption for (caption,) in expected.values()}) > 3
+
+    # A run resumes on another machine, whose cache has none of the captions.
+    monkeypatch.setenv("RAYGAN_CACHE", str(tmp_path / "another cache"))
+    assert fingerprint_of(read_source(source, hints)) == store.source_fingerprint != store.fingerprint
+    assert fingerprint_of(read_source(source, Hints(captioner="another"))) != store.source_fingerprint
+
+
+def test_a_captioner_that_cannot_be_loaded_is_named(tmp_path, run_command):
+    in_folders(tmp_path / "in", "photos")
+    status, _, errors = run_command("prepare", "in", "store", "--captioner", "in")
+    assert (status, "Cannot load the captioner" in errors, (tmp_path / "store").exists()) == (
+        1,
+        True,
+        False,
+    )

@@ -49,4 +49,10 @@ SplitColumn = Annotated[str | None, typer.Option(help="Its column that says trai
 CaptionTemplate = Annotated[
     str | None, typer.Option(help='For photos without a caption, such as "a photo of a {class}".')
 ]
+Captioner = Annotated[
+    str | None,
+    typer.Option(
+        help="A model that captions the photos without one, such as HuggingFaceTB/SmolVLM-256M-Instruct."
+    ),
+]
 Workers = Annotated[int | None, typer.Option(min=1, help="Default: one for each GPU, else one.")]

@@ -24,7 +24,7 @@ class StatusLine(Observer):
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._live = Live(console=self._console, transient=True, redirect_stdout=False)
         self._logged_at = time.monotonic()
-        self._photos = 0
+        self._photos = self._captioned = 0
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
@@ -64,6 +64,10 @@ class StatusLine(Observer):
     def photo_prepared(self) -> None:
         self._photos += 1
         self.show(f"preparing  {self._photos:,} photos")
+
+    def photos_captioned(self, count: int) -> None:
+        self._captioned += count
+        self.show(f"captioning  {self._captioned:,} photos")
 
     def scored(self, done: int, total: int) -> None:
         self.counted("scoring", done, total)

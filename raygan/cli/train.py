@@ -12,6 +12,7 @@ import typer
 
 from raygan.cli.options import (
     CaptionColumn,
+    Captioner,
     Captions,
     CaptionTemplate,
     Device,
@@ -59,6 +60,7 @@ def train(
     label_column: LabelColumn = None,
     split_column: SplitColumn = None,
     caption_template: CaptionTemplate = None,
+    captioner: Captioner = None,
 ) -> None:
     """Run every phase of a recipe. The same command again resumes."""
     asked = worker_range(workers)
@@ -70,7 +72,9 @@ def train(
     from raygan.training.planning import TrainRequest
 
     settings = changes(overrides, steps, seed) | ({"pretrained.model": start} if start else {})
-    hints = Hints(captions, image_column, caption_column, label_column, split_column, caption_template)
+    hints = Hints(
+        captions, image_column, caption_column, label_column, split_column, caption_template, captioner
+    )
     request = TrainRequest(
         recipe, data, out, size, asked, settings, device, hints, resolution=resolution, minutes=minutes
     )

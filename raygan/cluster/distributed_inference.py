@@ -53,7 +53,7 @@ def _map_on_ray(
     with connected():
         import ray
 
-        request = _request(asked, device)
+        request = inference_request(asked, device)
         preflight(request, NodeCheck(request.device, [(place, place) for place in inputs]), say)
         resources = request.resources()
         runner: Any = ray.remote(_Runner).options(
@@ -75,7 +75,7 @@ def _map_on_ray(
                 ray.kill(each)
 
 
-def _request(asked: int | None, device: Device | None) -> WorkerRequest:
+def inference_request(asked: int | None, device: Device | None) -> WorkerRequest:
     """By default, a worker for each GPU that is up, or else for each node."""
     device = inference_device(device)
     nodes = sum(node.get("CPU", 0) >= 1 for node in live_capacity().nodes)

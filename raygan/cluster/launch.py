@@ -9,6 +9,7 @@ from dataclasses import replace
 from upath import UPath
 
 from raygan.cluster.allocation import WorkerRequest, choose_device
+from raygan.cluster.captioning import write_captions
 from raygan.cluster.connection import (
     connected,
     has_accelerators,
@@ -21,7 +22,7 @@ from raygan.cluster.observer import Observer
 from raygan.cluster.preflight import NodeCheck, check_live_nodes, marked, preflight
 from raygan.cluster.preparing import prepare_and_summarise
 from raygan.data.records import Item
-from raygan.data.store import Store
+from raygan.data.store import STORE, Store
 from raygan.files import locate, remove_folder
 from raygan.networks.pretrained import is_weights_file
 from raygan.parts import own_files, parts_environment
@@ -103,6 +104,8 @@ def _planned(request: TrainRequest, observer: Observer) -> Iterator[Run]:
         if is_elastic():
             with marked(out.parent) as place:
                 check_live_nodes(NodeCheck(device, [place]))
+        if not STORE.is_in(out):
+            write_captions(request.data, request.hints, request.device, observer)
         return prepare_and_summarise(items, out, observer, photo_side=photo_side)
 
     with joined_cluster(), planned_run(request, default_size, preparer, observer.say) as run:

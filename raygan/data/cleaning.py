@@ -72,9 +72,11 @@ def _read(item: Item) -> Cleaned:
     # JSON can carry half a surrogate pair, which no file could hold.
     tidy = (" ".join(caption.encode(errors="replace").decode().split()) for caption in item.captions)
     item = replace(item, captions=[caption for caption in tidy if has_word(caption)])
-    if not item.captions:
+    if not (item.captions or item.captioner):
         return Cleaned(Skipped(item.name, "no caption"), b"")
-    facts = hashlib.sha256(json.dumps([item.split, item.captions, item.label, item.box]).encode())
+    # What a model wrote is no part of the source, which is then recognised without running the model again.
+    text = item.captioner or item.captions
+    facts = hashlib.sha256(json.dumps([item.split, text, item.label, item.box]).encode())
     facts.update(item.image)
     return Cleaned(item, facts.digest())
 
@@ -84,9 +86,14 @@ def _clean(item: Item, photo_side: int) -> Cleaned:
     if isinstance(read.item, Skipped):
         return read
     try:
-        return _stored_form(read.item, read.fingerprint, photo_side)
+        cleaned = _stored_form(read.item, read.fingerprint, photo_side)
     except RayganError as error:
         return read._replace(item=Skipped(read.item.name, f"the photo is {error}"))
+    return (
+        cleaned
+        if read.item.captions
+        else read._replace(item=Skipped(read.item.name, "the captioner wrote nothing"))
+    )
 
 
 def _stored_form(record: Record, fingerprint: bytes, photo_side: int) -> Cleaned:

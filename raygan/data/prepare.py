@@ -69,9 +69,7 @@ def prepare(
             f"{out} holds a store {cause}.\n"
             "Runs may depend on it, so prepare into a new folder, or remove it first."
         )
-    names = {path.name for path in folder.iterdir()} - {LOCK, STAGING} if folder.is_dir() else set()
-    if folder.is_file() or (names and _UNFINISHED not in names):
-        raise RayganError(f"{out} is not empty and is not a store. Choose a new folder.")
+    refuse_used(out)
     with held(folder):
         write_atomically(folder / _UNFINISHED, b"")
         try:
@@ -83,6 +81,13 @@ def prepare(
         finally:
             (folder / _UNFINISHED).unlink()
     return Store(folder)
+
+
+def refuse_used(out: Location) -> None:
+    folder = locate(out)
+    names = {path.name for path in folder.iterdir()} - {LOCK, STAGING} if folder.is_dir() else set()
+    if folder.is_file() or (names and _UNFINISHED not in names):
+        raise RayganError(f"{out} is not empty and is not a store. Choose a new folder.")
 
 
 def is_store(data: str) -> bool:
@@ -122,6 +127,10 @@ class _Spool:
         self.has_box: list[bool] = []
         self.skipped: list[Skipped] = []
         self.captions = self.shrunk = 0
+        self.captioners, self.written = (
+            Counter[str](),
+            hashlib.sha256(),
+        )  # Of the captions that a model wrote.
 
     def take(self, staged: Iterable[Staged], on_photo: Callable[[], object]) -> Iterator[bytes]:
         unturned: dict[str, str] = {}
@@ -135,6 +144,9 @@ class _Spool:
                 self.has_box.append(item.box is not None)
                 self.captions += len(item.captions)
                 self.shrunk += is_shrunk
+                if item.captioner:
+                    self.captioners[item.captioner] += 1
+                    self.written.update(json.dumps(item.captions).encode())
                 if other:
                     unturned[str(item.digest)] = min(other, unturned.get(str(item.digest), other))
                 on_photo()
@@ -174,10 +186,15 @@ def _write(
     write_atomically(folder / Store.SKIPPED_LIST, lines.encode(errors="replace"))
     write_atomically(folder / Store.SHEET, encode(contact_sheet(shown), lossless=False))
     trained_on = {digest for digest, split in zip(spool.digests, splits, strict=True) if split == "train"}
-    # The fingerprint identifies a store to runs and caches, so it also covers the photo side and made splits.
-    is_as_given = photo_side == PHOTO_SIDE and splits == [split or "train" for split in spool.splits]
+    # The fingerprint identifies a store to runs and caches, so it also covers what preparing added.
+    added = [photo_side, splits, *[spool.written.hexdigest()] * bool(spool.captioners)]
+    is_as_given = (
+        photo_side == PHOTO_SIDE
+        and not spool.captioners
+        and splits == [split or "train" for split in spool.splits]
+    )
     manifest = Manifest(
-        fingerprint=source if is_as_given else _joined([json.dumps([source, photo_side, splits]).encode()]),
+        fingerprint=source if is_as_given else _joined([json.dumps([source, *added]).encode()]),
         source_fingerprint=None if is_as_given else source,
         checksum=checksum,
         photo_side=photo_side,
@@ -189,6 +206,7 @@ def _write(
             for digest, split in zip(spool.digests, splits, strict=True)
         ),
         captions=spool.captions,
+        captioned_by=spool.captioners,
         boxes=sum(has_box and split == "train" for has_box, split in zip(spool.has_box, splits, strict=True)),
         skipped=reasons,
     )

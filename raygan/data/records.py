@@ -25,6 +25,7 @@ class Record:
     masks: bytes | None = None  # A PNG whose values number the parts; 0 is the background.
     crop_to_box: bool = False
     digest: str | None = None  # Of the pixels, so that a photo's copies have the same. Preparing sets it.
+    captioner: str | None = None  # The model that writes its captions, if the source has none.
 
 
 @dataclass(frozen=True)

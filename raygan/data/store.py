@@ -32,6 +32,7 @@ class Manifest(Section):
     made_splits: list[str]  # Those that the source lacked.
     held_out_copies: int  # Photos that the source itself put both in training and in another split.
     captions: int
+    captioned_by: dict[str, int] = {}  # For a model that wrote captions, the number of its photos.
     boxes: int | None  # The training photos that have one.
     skipped: dict[str, int]  # The count for each reason.
 
@@ -71,6 +72,8 @@ class Store:
         manifest, photos = self.manifest, sum(self.splits.values())
         splits = ", ".join(f"{count:,} {name}" for name, count in self.splits.items())
         yield f"{self.path} holds {photos:,} photos ({splits}) and {manifest.captions:,} captions."
+        for model, count in manifest.captioned_by.items():
+            yield f"The captions of {count:,} were written by the model {model}, and may be wrong."
         if manifest.shrunk_photos:
             yield f"Shrank {manifest.shrunk_photos:,} to a shorter side of {self.photo_side:,} px."
         if manifest.made_splits:

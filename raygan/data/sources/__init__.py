@@ -11,6 +11,7 @@ from raygan.data.sources.classes import with_class_captions
 from raygan.data.sources.hints import Hints
 from raygan.data.sources.patterns import expand, is_pattern
 from raygan.data.sources.source import Source, existing, open_source
+from raygan.data.written_captions import with_written_captions
 from raygan.errors import RayganError
 from raygan.files import Location, cache_folder, make_folder
 
@@ -37,7 +38,9 @@ def read_source(
         source = open_source(str(location), hints, Path(scratch), say)
         items = webdataset.read(source) or _read_files(source.unpacked(), location)
         items = (item.read(only_local=True) if isinstance(item, Unread) else item for item in items)
-        yield from with_class_captions(items, hints.caption_template) if hints.caption_template else items
+        if hints.caption_template:
+            items = with_class_captions(items, hints.caption_template)
+        yield from with_written_captions(items, hints.captioner) if hints.captioner else items
 
 
 def refuse_absent(location: str) -> None:

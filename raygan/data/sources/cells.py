@@ -6,6 +6,7 @@ import binascii
 import functools
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -62,10 +63,13 @@ def photos_in(cell: Any) -> list[Any]:
         return [cell]
     if not is_conversation(cell):
         return cell
-    contents = (_text_of(turn) for turn in cell)
+    contents = [_text_of(turn) for turn in cell]
+    tagged = (
+        name for text in contents if isinstance(text, str) for name in re.findall("<img>([^<]+)</img>", text)
+    )
     parts = (part for content in contents if isinstance(content, list) for part in content)
     cells = (inner for part in parts if isinstance(part, dict) for inner in flattened(part).items())
-    return [inner for name, inner in cells if name != "text" and is_photo(inner)]
+    return [*tagged, *(inner for name, inner in cells if name != "text" and is_photo(inner))]
 
 
 def photo_bytes(cell: Any) -> bytes | None:
@@ -92,6 +96,7 @@ def _only_photo(cell: Any, part: str) -> Any:
 def text_in(cell: Any) -> str | None:
     """A class or split cell as text. A spreadsheet turns 3 into 3.0."""
     text = "" if cell is None else re.sub(r"^(\d+)\.0$", r"\1", str(cell).strip())
+    text = unicodedata.normalize("NFKC", text) if text.isdecimal() else text  # Full-width digits.
     return None if text.lower() in _EMPTY else text
 
 

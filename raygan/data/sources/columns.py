@@ -23,10 +23,19 @@ _CAPTIONS = (
     {"caption", "text", "prompt"},
     {"description", "sentence", "comment", "alttext"},
     {"txt", "cap", "raw"},
-    {"conversation", "message"},
+    {"conversation", "message", "output", "response"},
 )
 _LABELS = ("label", "class", "classname", "category", "cls")
 _SPLITS = ("split", "subset", "set")
+_YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
+_FLAGGED_SPLITS = {
+    name: dict.fromkeys(_YES, yes) | dict.fromkeys(_NO, no)
+    for name, yes, no in (
+        ("istrain", "train", "test"),
+        ("istraining", "train", "test"),
+        ("istest", "test", "train"),
+    )
+}
 _FOLDERS = ("filepath", "folder", "directory", "dir", "path")
 _BOXES = ("box", "bbox")
 _BOX_PARTS = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("left", "top", "width", "height"))
@@ -69,11 +78,12 @@ class Roles(NamedTuple):
 
     def split_of(self, row: Row, place: str) -> str | None:
         word = cells.text_in(row.get(self.split or ""))
-        if word and word.lower() not in SPLIT_WORDS:
+        words = _FLAGGED_SPLITS.get(_last_key(self.split or ""), SPLIT_WORDS) if word else {}
+        if word and word.lower() not in words:
             raise RayganError(
                 f"{place}, has {self.split} {word!r}. Write train, validation or test, or rename the column."
             )
-        return word and SPLIT_WORDS[word.lower()]
+        return word and words[word.lower()]
 
     def box_of(self, row: Row, place: str) -> Box | None:
         numbers = [row.get(column) for column in self.box]
@@ -97,6 +107,9 @@ def find_roles(
         )
     label = _named(table, columns, hints.label_column) if hints.label_column else _first_of(columns, _LABELS)
     split = _named(table, columns, hints.split_column) if hints.split_column else split_column(columns)
+    split = split or next(
+        (name for name in columns if name not in (image, label) and _holds_splits(name, first[name])), None
+    )
     outer = [column for column in columns if "." not in column]
     boxes = (
         [_first_of(outer, _BOXES)],
@@ -122,7 +135,7 @@ def find_roles(
 
 
 def split_column(columns: Collection[str]) -> str | None:
-    return _first_of(columns, _SPLITS)
+    return _first_of(columns, (*_SPLITS, *_FLAGGED_SPLITS))
 
 
 def no_column(table: str, role: str, columns: Collection[str]) -> str:
@@ -199,6 +212,13 @@ def _named(table: str, columns: Sequence[str], name: str) -> str:
 
 def _family(key: str) -> str:
     return key.rstrip("0123456789").removesuffix("s")
+
+
+def _holds_splits(column: str, first: Sequence[Any]) -> bool:
+    """Whatever its name, as in `phase` or `data set`. A caption may be the one word "train"."""
+    words = {cell.strip().lower() for cell in first if isinstance(cell, str)} - {""}
+    is_caption = any(_family(_last_key(column)) in group for group in _CAPTIONS)
+    return bool(words) and words <= SPLIT_WORDS.keys() and not is_caption
 
 
 def _is_wordy(column: str, first: Sequence[Any]) -> bool:

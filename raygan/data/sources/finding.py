@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Collection
 
 from raygan.data.records import File
-from raygan.data.sources.listing import Listing, grouped, is_absolute, plain_name, stem, tails
+from raygan.data.sources.listing import Listing, is_absolute, plain_name, stem, tails
 from raygan.files import is_local
 
 ABSENT, AMBIGUOUS = "listed, but the photo is absent", "several photos have that name"
@@ -34,7 +34,7 @@ def find_photos(names: Collection[str], table: File, images: Listing) -> dict[st
         paths |= {name: path.lstrip("/").removeprefix(common) for name, path in outside.items()}
     paths = {name: path for name, path in paths.items() if name not in found}
 
-    whole = grouped(images.photos, lambda name: (name, stem(name)))
+    whole = images.photos_by_path
     folders = (home, stem(table.name), *(posixpath.join(home, folder) for folder in _USUAL_FOLDERS), "")
     readings = (
         {name: posixpath.normpath(posixpath.join(top, path)) for name, path in paths.items()}
@@ -43,7 +43,7 @@ def find_photos(names: Collection[str], table: File, images: Listing) -> dict[st
     best = max(readings, key=lambda reading: sum(path.lower() in whole for path in reading.values()))
     if any(path.lower() in whole for path in best.values()):
         return found | {name: _choose(path, whole) for name, path in best.items()}
-    ends = grouped(images.photos, lambda name: (*tails(name), *tails(stem(name))))
+    ends = images.photos_by_tail
     if not any(path.lower() in ends for path in paths.values()):
         # The paths may start above the source, as in `data/birds/a.jpg`.
         shared = posixpath.commonpath([posixpath.dirname(f"/{path}") for path in paths.values()] or ["/"])[1:]
@@ -53,7 +53,18 @@ def find_photos(names: Collection[str], table: File, images: Listing) -> dict[st
         best = next((each for each in readings if any(path.lower() in whole for path in each.values())), {})
         if best:
             return found | {name: _choose(path, whole) for name, path in best.items()}
-    return found | {name: _choose(path, ends) for name, path in paths.items()}
+    chosen = {name: _choose(path, ends) for name, path in paths.items()}
+    return found | {
+        name: ABSENT if _has_own_table(file, table, images) else file for name, file in chosen.items()
+    }
+
+
+def _has_own_table(photo: File | str, table: File, images: Listing) -> bool:
+    """Where each folder has a table of one name, none describes the photos of another."""
+    if isinstance(photo, str):
+        return False
+    own = posixpath.join(posixpath.dirname(photo.name), posixpath.basename(table.name))
+    return own != table.name and own in images.files
 
 
 def _choose(path: str, files: dict[str, list[File]]) -> File | str:

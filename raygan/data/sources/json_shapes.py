@@ -17,7 +17,7 @@ from raygan.data.sources.cells import (
     text_in,
 )
 from raygan.data.sources.columns import IMAGE_IDS, IMAGE_NAMES, KNOWN_NAMES, SAMPLE_ROWS, split_column
-from raygan.data.sources.split_names import SPLIT_WORDS, split_in_name
+from raygan.data.sources.split_names import SPLIT_WORDS, split_in_name, words_in
 from raygan.errors import RayganError
 
 _SPACE = re.compile(r"\s*")
@@ -108,15 +108,18 @@ class _Shapes:
         if any(are_splits) and (all(are_splits) or all(map(_is_plural, inner.values()))):
             return self._by_split(inner)
         if (joined := _joined(inner)) is not None:
+            _refuse_split_apart(inner, ())
             return joined
         if self._names_photo(fields) and not isinstance(fields.get("images"), list):
             return iter([fields])
         holders = {key: value for key, value in inner.items() if self._holds_records(value)}
+        if holders:
+            _refuse_split_apart(inner, holders)
         if len(holders) > 1 and not any(map(split_in_name, holders)):  # One for each class.
             return ({"label": key} | row for key, value in holders.items() for row in self.rows(value))
         if holders:
             return self._by_split(holders) if len(holders) > 1 else self.rows(*holders.values())
-        if len(inner) == 1 and (len(fields) == 1 or _is_plural(*inner.values())):  # Records that have ids.
+        if len(inner) == 1 and _is_plural(*inner.values()):  # Records that have ids.
             return self.rows(*inner.values())
         is_record = any(column_key(key) in KNOWN_NAMES | IMAGE_IDS for key in fields)
         return iter([fields]) if is_record else self._keyed_by_name(fields)
@@ -175,6 +178,14 @@ class _Shapes:
             else:
                 is_number = isinstance(value, int | float)
                 yield {"image": key, "split" if is_split else "label" if is_number else "caption": value}
+
+
+def _refuse_split_apart(fields: Row, holders: Collection[str]) -> None:
+    for key in fields.keys() - holders:
+        if split_in_name(key) or {"split", "splits"}.intersection(words_in(key)):
+            raise _ShapeError(
+                f"has a split in {key!r}, apart from its records. Give each record a `split` field"
+            )
 
 
 def _is_photo_column(key: str, cells: Mapping[Any, Any], photo_keys: Collection[str]) -> bool:

@@ -48,6 +48,15 @@ class Listing:
     def photos(self) -> list[File]:
         return self.ending_in(*PHOTO_SUFFIXES)
 
+    @functools.cached_property
+    def photos_by_path(self) -> dict[str, list[File]]:
+        """In lower case, with and without the suffix."""
+        return grouped(self.photos, lambda name: (name, stem(name)))
+
+    @functools.cached_property
+    def photos_by_tail(self) -> dict[str, list[File]]:
+        return grouped(self.photos, lambda name: (*tails(name), *tails(stem(name))))
+
     def ending_in(self, *endings: str) -> list[File]:
         return [file for name, file in self.files.items() if f"/{name.lower()}".endswith(endings)]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from raygan.data.records import Item
 from raygan.data.sources import sidecars, table_sets
 from raygan.data.sources.classes import DEFAULT_TEMPLATE, ClassFolders, with_class_captions
+from raygan.data.sources.listing import PHOTO_SUFFIXES
 from raygan.data.sources.source import Source
 from raygan.data.sources.split_lists import with_own_splits
 from raygan.errors import RayganError
@@ -49,5 +50,14 @@ def _photos_alone(source: Source) -> Iterator[Item] | None:
         return items
     if not classes.have_names:
         return None
+    if unread := next((name for name in source.texts.files if _is_about_captions(name)), None):
+        raise RayganError(
+            f"{unread} may hold the captions, but gives none to a photo here. Save it as a table of photos "
+            'and captions, or give --caption-template "{class}" to use the folders\' names.'
+        )
     source.say("Found no captions, so each photo's folder gives its class and its caption.")
     return with_class_captions(items, DEFAULT_TEMPLATE)
+
+
+def _is_about_captions(name: str) -> bool:
+    return "caption" in name.lower() and not name.lower().endswith(PHOTO_SUFFIXES)

@@ -2,46 +2,44 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from raygan.data.pickles import parse_plain_pickle
 from raygan.data.records import File
-from raygan.data.sources.cells import column_key
+from raygan.data.sources.cells import column_key, is_photo
 from raygan.data.sources.columns import IMAGE_IDS, KNOWN_NAMES, NoPhotoColumnError
 from raygan.data.sources.hints import Hints
-from raygan.data.sources.listing import PHOTO_PATTERN, stem
+from raygan.data.sources.listing import PHOTO_PATTERN
 from raygan.data.sources.source import Source
 from raygan.data.sources.split_names import PLAIN_WORDS, SPLIT_WORDS, split_in_name, words_in
+from raygan.data.sources.table_formats import SUFFIXES
 from raygan.data.sources.tables import PhotoTable
 from raygan.errors import RayganError
 
 _TEXTS, _PICKLES = (".txt", ".lst", ".list"), (".pickle", ".pkl")
 _TABLES = (".csv", ".tsv", ".jsonl", ".xlsx", ".xls", ".ods")
 _UNREAD = (".npy", ".npz", ".mat")
+_SETTINGS = (".yaml", ".yml", ".toml")
 _SAYS_SPLIT = {"split", "splits", "partition"}
 _SAYS_LIST = {"filenames", "filelist", "names", "ids", "list", "files"}
 _MAY_BE_SPLIT = re.compile("|".join([*SPLIT_WORDS, *_SAYS_SPLIT]))
-# A name, which may be followed by a split, by numbers such as its class, or by a second file.
-_LINE = re.compile(
-    rf"(?P<name>{PHOTO_PATTERN}|[^\s,;]+)(?:[\s,;]+(?:(?P<split>{'|'.join(SPLIT_WORDS)})|(?P<number>-?[\d.]+)|\S+\.\w+))*[\s,;]*",
-    re.IGNORECASE,
-)
+_NAME = re.compile(rf"({PHOTO_PATTERN}|[^\s,;]+)(?:[\s,;]+(.*))?", re.IGNORECASE)
+_NUMBER = re.compile(r"-?[\d.]+")
 _CELEBA_SPLITS = {"0": "train", "1": "validation", "2": "test"}
 
 Entry = tuple[str, str]  # A photo or a class, and its split.
+_Named = tuple[str, str | None]  # With its split, if the file states one.
 
 
 def looks_like_split(name: str) -> bool:
     """Whether it has no other likely meaning, as `test.txt`, `val_ids.json` and `train/filenames.pickle`."""
-    if not (
-        name.lower().endswith((*_TEXTS, *_PICKLES, *_TABLES, *_UNREAD, ".json"))
-        and _MAY_BE_SPLIT.search(name.lower())
-    ):
+    if not _MAY_BE_SPLIT.search(name.lower()):
         return False
-    folder, own = posixpath.split(stem(name).lower())
+    path, suffix = posixpath.splitext(name.lower())
+    folder, own = posixpath.split(path)
     words, parent = set(words_in(own)), posixpath.basename(folder)
+    if suffix not in (*_TEXTS, *_PICKLES, *_TABLES, *_UNREAD, ".json", ""):
+        return suffix in _SETTINGS and own in _SAYS_SPLIT
     if parent in _SAYS_SPLIT:
         return words != {"readme"}
     if re.search(r"\d", own) or not words <= {*SPLIT_WORDS, *PLAIN_WORDS, "classes"}:
@@ -49,12 +47,22 @@ def looks_like_split(name: str) -> bool:
     return bool(words & {*SPLIT_WORDS, *_SAYS_SPLIT} or (parent in SPLIT_WORDS and words & _SAYS_LIST))
 
 
-def may_be_split(name: str) -> bool:
+def may_be_split(file: File) -> bool:
     """Such as `cars_test.txt` and `training_notes.txt`, where the content decides."""
-    if not _MAY_BE_SPLIT.search(name.lower()):
+    name = file.name.lower()
+    if not (
+        name.endswith((*_TEXTS, *_PICKLES, *_TABLES, ".json"))
+        and _MAY_BE_SPLIT.search(posixpath.basename(name))
+    ):
+        return looks_like_split(name)
+    if looks_like_split(name) or _SAYS_SPLIT.intersection(words_in(posixpath.basename(name))):
+        return True
+    if not split_in_name(name):
         return False
-    is_named_so = bool(split_in_name(name) or _SAYS_SPLIT.intersection(words_in(posixpath.basename(name))))
-    return looks_like_split(name) or (is_named_so and name.lower().endswith((*_TEXTS, *_PICKLES, *_TABLES)))
+    # COCO's instances_val2017.json is large, and no list of names.
+    return not name.endswith(".json") or bool(
+        re.match(rb'[^{]{0,8}\[\s*["\d]', file.storage.cat_file(file.path, 0, 64))
+    )
 
 
 def read_split_file(file: File, source: Source) -> list[Entry] | None:
@@ -92,52 +100,61 @@ def pickled_names(file: File) -> list[str]:
     return [name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in names]
 
 
-def _names(file: File, source: Source, is_sure: bool) -> list[tuple[str, Any]] | None:
-    """Each name with its split, where the file states one."""
-    name = file.name.lower()
-    if name.endswith(_UNREAD):
+def _names(file: File, source: Source, is_sure: bool) -> list[_Named] | None:
+    suffix = posixpath.splitext(file.name.lower())[1]
+    if suffix in (*_UNREAD, *_SETTINGS):
         raise cannot_apply(file, "raygan does not read that format")
-    if name.endswith(_PICKLES):
-        return [(each, None) for each in pickled_names(file)]
-    is_text = name.endswith((*_TEXTS, ".csv", ".tsv"))
-    lines = [line for line in map(str.strip, file.lines()) if line and line[0] != "#"] if is_text else []
-    if lines and all(
-        column_key(cell) in KNOWN_NAMES | IMAGE_IDS | {"partition"} for cell in re.split("[,;\t]", lines[0])
-    ):
-        lines.pop(0)
-    matches = [_LINE.fullmatch(line.replace('"', "")) for line in lines]
-    if is_text and all(matches) and (is_sure or len(lines) > 1):
-        return list(_listed(filter(None, matches), "partition" in name))
-    try:
-        table = (
-            PhotoTable(
-                file,
-                replace(
-                    source,
-                    hints=Hints(
-                        image_column=source.hints.image_column, split_column=source.hints.split_column
-                    ),
-                ),
-            )
-            if not name.endswith((".lst", ".list"))
-            else None
-        )
-    except NoPhotoColumnError:
-        table = None
-    if table:  # Beside the table that the user chose, another with captions is another data set.
+    if suffix in _PICKLES:
+        return [(name, None) for name in pickled_names(file)]
+    is_text = suffix in (*_TEXTS, ".csv", ".tsv", "")
+    lines = _lines(file) if is_text else []
+    parsed = [_names_in(line, "partition" in file.name.lower()) for line in lines]
+    is_table = bool(lines) and bool(_header(lines[0]))
+    if is_text and all(parsed) and not is_table and (is_sure or len(lines) > 1):
+        return [name for names in parsed for name in names]
+    if table := suffix in SUFFIXES and _table(file, source):
+        # Beside the table that the user chose, another with captions is another data set.
         return None if source.named_files and table.roles.captions else list(table.names())
     if is_sure and not is_text:
         raise cannot_apply(file, "it names no photos")
-    return (
-        [(match["name"] if match else line, None) for line, match in zip(lines, matches, strict=True)]
-        if is_sure
-        else None
-    )
+    names = (name for line, own in zip(lines, parsed, strict=True) for name in own or [(line, None)])
+    return list(names) if is_sure else None
 
 
-def _listed(matches: Iterator[re.Match[str]], has_numbered_splits: bool) -> Iterator[tuple[str, str | None]]:
-    for match in matches:
-        numbered = _CELEBA_SPLITS.get(match["number"]) if has_numbered_splits else None
-        yield match["name"], SPLIT_WORDS.get((match["split"] or "").lower(), numbered)
-        if match["number"] and not (numbered or match["split"]) and "." not in match["name"]:
-            yield match[0], None  # `photo 1` may be a whole name.
+def _table(file: File, source: Source) -> PhotoTable | None:
+    """The options that name columns are about the table of captions."""
+    try:
+        return PhotoTable(file, replace(source, hints=Hints()))
+    except NoPhotoColumnError:
+        return None
+
+
+def _lines(file: File) -> list[str]:
+    lines = [line for line in map(str.strip, file.lines()) if line and line[0] != "#"]
+    if len(lines) == 1 and re.match(
+        r"[\[(]|[^,]*,\s|(?:[^,]*,){2}", lines[0]
+    ):  # All on one line, as Python prints them.
+        return [name for cell in lines[0].split(",") if (name := cell.strip(" []()'\""))]
+    return [line.replace('"', "") for line in lines[bool(lines and len(_header(lines[0])) == 1) :]]
+
+
+def _header(line: str) -> list[str]:
+    """Its titles, or none if it is no header."""
+    titles = re.split("[,;\t]", line)
+    return titles if any(column_key(title) in KNOWN_NAMES | IMAGE_IDS for title in titles) else []
+
+
+def _names_in(line: str, has_numbered_splits: bool) -> list[_Named]:
+    """After a name may come a split, numbers such as a class, or other files. Prose gives none."""
+    if not (match := _NAME.fullmatch(line)):
+        return []
+    rest = re.findall(r"[^\s,;]+", match[2] or "")
+    splits = [SPLIT_WORDS[word.lower()] for word in rest if word.lower() in SPLIT_WORDS]
+    numbers = [word for word in rest if _NUMBER.fullmatch(word)]
+    files = [word for word in rest if not _NUMBER.fullmatch(word) and re.search(r".\.\w+$", word)]
+    if len(splits) + len(numbers) + len(files) < len(rest):
+        return []
+    split = splits[0] if splits else _CELEBA_SPLITS.get("".join(numbers)) if has_numbered_splits else None
+    photos = [name for name in (match[1], *files) if is_photo(name)]
+    # Without a suffix, `photo 1` may be a whole name.
+    return [(name, split) for name in photos or dict.fromkeys([match[1], match[1] if split else line])]

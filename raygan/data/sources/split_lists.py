@@ -25,7 +25,7 @@ def with_own_splits(items: Iterable[Item], source: Source, used: Collection[str]
         file.path: file
         for listing in source.split_listings
         for name, file in listing.files.items()
-        if name not in used and may_be_split(name)
+        if name not in used and may_be_split(file)
     }
     lists = {file: entries for file in files.values() if (entries := read_split_file(file, source))}
     items = (_with_split(item, source.split_folders.split_of(_name(item))) for item in items)
@@ -73,6 +73,7 @@ class _Lists:
         all_known = True
         for item in items:
             if isinstance(item, Skipped):
+                self._applied.update(self._mentions(_key(item.name), None)[1].values())
                 yield item
                 continue
             record = item.record if isinstance(item, Unread) else item
@@ -88,15 +89,16 @@ class _Lists:
                     file, f"it names no photo that has a caption here (its first is {example!r:.80})"
                 )
 
+    def _mentions(self, path: str, label: str | None) -> tuple[str | None, _Mentions]:
+        """With the entry that is the end of the path, if there is one."""
+        if entry := next((tail for tail in tails(path) if tail in self._entries), None):
+            return entry, self._entries[entry]
+        classes = filter(None, [label and label.lower(), *reversed(path.split("/")[:-1])])
+        return None, self._ends.get(path) or next(filter(None, map(self._classes.get, classes)), {})
+
     def _split_of(self, name: str, record: Record) -> str | None:
         path, own = _key(name), record.split
-        entry = next((tail for tail in tails(path) if tail in self._entries), None)
-        classes = filter(None, [record.label and record.label.lower(), *reversed(path.split("/")[:-1])])
-        mentions = (
-            self._entries[entry]
-            if entry
-            else self._ends.get(path) or next(filter(None, map(self._classes.get, classes)), {})
-        )
+        entry, mentions = self._mentions(path, record.label)
         if not mentions:
             return own
         self._applied.update(mentions.values())

@@ -1,5 +1,6 @@
 """Choosing the tables that make up a source, and reading them together."""
 
+import itertools
 import posixpath
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -34,7 +35,7 @@ def find(source: Source, beside_photos: Collection[str], *, must_fit: bool) -> F
     files = [
         file for file in source.texts.ending_in(*SUFFIXES) if stem(file.name).lower() not in own_to_a_photo
     ]
-    strict = [file for file in files if not file.name.lower().endswith((".txt", ".json"))]
+    strict = [file for file in files if not _is_loose(file)]
     parts = Found([], [])
     if must_fit and (parts := _sorted(list(_opened_parts(_parts(strict), source)), source)).captioned:
         for group in grouped([table.file for table in parts.captioned], lambda name: [stem(name)]).values():
@@ -42,28 +43,51 @@ def find(source: Source, beside_photos: Collection[str], *, must_fit: bool) -> F
         return parts
     if any(table.holds_photos for table in parts.uncaptioned):
         return parts
+    found = _among_all(source, files)
+    chosen = found.captioned or found.uncaptioned
+    if must_fit and not (all(_is_part(table.file) for table in chosen) or _are_disjoint(chosen)):
+        _refuse_several([table.file for table in chosen])
+    return found
 
+
+def _among_all(source: Source, files: list[File]) -> Found:
+    """It gives up after so many files that are no use. The loose kinds are tried last, largest first."""
     # Flickr8k ships its captions a second time, as lemmas.
-    loose = [
-        file for file in files if file.name.lower().endswith((".txt", ".json")) and ".lemma." not in file.name
-    ]
-    tables, errors, complaints = [], [], []
-    for file in [*strict, *sorted(loose, key=lambda file: -file.size)][:MAX_TABLES_TRIED]:
+    loose = [file for file in files if _is_loose(file) and ".lemma." not in file.name]
+    fitting, others, errors, complaints = [], [], [], []
+    candidates = [*itertools.filterfalse(_is_loose, files), *sorted(loose, key=lambda file: -file.size)]
+    for tried, file in enumerate(candidates):
+        if tried - len(fitting) == MAX_TABLES_TRIED:
+            break
         try:
-            tables.append(PhotoTable(file, source))
+            table = PhotoTable(file, source)
         except NoPhotoColumnError as error:
-            complaints += [error] * (file in strict and not may_be_split(file.name))
+            complaints += [error] * (not _is_loose(file) and not may_be_split(file))
         except RayganError as error:
-            errors += [error] * (file in strict or len(loose) < MAX_TABLES_TRIED)
-    fitting = [table for table in tables if table.holds_photos or table.files_named()]
-    found = _sorted(fitting or [table for table in tables if _is_about_photos(table, strict)], source)
-    if must_fit:
-        chosen = [table.file for table in found.captioned or found.uncaptioned]
-        if not all(_is_part(file) for file in chosen):
-            _refuse_several(chosen)
+            errors += [error] * (not _is_loose(file) or len(loose) < MAX_TABLES_TRIED or bool(fitting))
+        else:
+            if table.holds_photos or table.files_named():
+                fitting.append(table)
+            elif table.names_photo_files or not _is_loose(
+                file
+            ):  # A file of settings also has names and texts.
+                others.append(table)
+    if len(fitting) > 1 and errors and _are_disjoint(fitting):
+        raise errors[0]  # It is probably one of the parts.
     # Photos may be left without captions only if no table could be holding them.
     first = next(iter(errors or ([] if source.hints.writes_captions else complaints)), None)
-    return found._replace(error=first)
+    return _sorted(fitting or others, source)._replace(error=first)
+
+
+def _is_loose(file: File) -> bool:
+    """Whether its format is also used for much besides tables."""
+    return file.name.lower().endswith((".txt", ".json"))
+
+
+def _are_disjoint(tables: list[PhotoTable]) -> bool:
+    """As with a table in each folder."""
+    named = [table.files_named() for table in tables]
+    return all(named) and sum(map(len, named)) == len(set().union(*named))
 
 
 def read(source: Source, tables: list[PhotoTable]) -> Iterator[Item]:
@@ -101,13 +125,8 @@ def _opened_parts(files: list[File], source: Source) -> Iterator[PhotoTable]:
         try:
             yield PhotoTable(file, source)
         except NoPhotoColumnError:
-            if not may_be_split(file.name):  # It may be a plain list of names.
+            if not may_be_split(file):  # It may be a plain list of names.
                 raise
-
-
-def _is_about_photos(table: PhotoTable, strict: Collection[File]) -> bool:
-    """Of a table none of whose photos is here. A JSON file of settings also has names and texts."""
-    return table.file in strict or table.names_photo_files
 
 
 def _sorted(tables: list[PhotoTable], source: Source) -> Found:
@@ -115,9 +134,7 @@ def _sorted(tables: list[PhotoTable], source: Source) -> Found:
     rest = [table for table in tables if not table.roles.captions]
     # Without captions or classes, a table named for a split is just a list of its photos.
     lists = [
-        table
-        for table in rest
-        if may_be_split(table.file.name) and not (table.holds_photos or source.named_files)
+        table for table in rest if may_be_split(table.file) and not (table.holds_photos or source.named_files)
     ]
     usable = [
         table
