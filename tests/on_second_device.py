@@ -18,6 +18,7 @@ import raygan
 from raygan import devices
 from raygan.evaluation import report
 from raygan.evaluation.columns import COLUMNS, WITHOUT_DOWNLOADS, MetricInputs
+from raygan.evaluation.comparison import Comparison
 from raygan.evaluation.evaluate import Evaluation, Plan
 from raygan.precision import full_precision
 from raygan.training.step import Step
@@ -201,7 +202,8 @@ def test_scores_and_their_report_are_the_cpus(runs, split_store, tmp_path, monke
         evaluation = Evaluation([str(folder)], Plan(str(store), 6, scores=WITHOUT_DOWNLOADS))
         (card,), (candidate,) = evaluation.run(), evaluation.candidates
         assert candidate.model.device == device
-        assert CAPTION in report.render({"run": report.Entry(candidate, card, [])}, evaluation.data, CAPTION)
+        entries = {CAPTION: report.Entry(candidate, [], {})}
+        assert CAPTION in report.render(Comparison.of_cards({CAPTION: card}), entries, evaluation.data)
         return {
             (task, name, key): score.value
             for task, rows in card.tasks.items()

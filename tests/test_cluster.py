@@ -102,12 +102,15 @@ def test_an_ablation_shares_phases_and_scores_alike_on_two_workers(split_store, 
         ",".join(scores),
         *small_words("gan-cls"),
     ]
+    options += ["--json", "--csv", tmp_path / "scores.csv"]
     process = start(
         "ablate", tmp_path / "mine.yaml", "--data", split_store.path, "--out", tmp_path / "out", *options
     )
-    _, errors = process.communicate(timeout=600)
+    output, errors = process.communicate(timeout=600)
     assert process.returncode == 0, errors
     assert errors.count("matching    step 3/3") == 1
+    assert list(json.loads(output)["tasks"]["text"]) == ["<b>plain", "int"]
+    assert "text,<b>plain,model,r_precision" in (tmp_path / "scores.csv").read_text()
     assert "&lt;b&gt;plain" in (tmp_path / "out/report.html").read_text()
 
     (saved,) = (tmp_path / "out/2-int/model/scores").iterdir()

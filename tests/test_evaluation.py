@@ -202,7 +202,7 @@ def test_the_report_is_self_contained_and_keeps_captions_as_text(
     assert "&lt;script&gt;" in page
     assert not {"script", "i", "link"} & {tag for tag, _ in tags}
     assert all(attributes["src"].startswith("data:") for tag, attributes in tags if tag == "img")
-    assert {"attention", "stage 3", "validation score against time"} <= {
+    assert {"attention", "stage 3, 64 px", "validation score against time"} <= {
         attributes.get("alt") for _, attributes in tags
     }
 

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from raygan.cli.options import Device, Overrides, Workers
-from raygan.cli.scores import Overwrite, Samples, Scores, listed, print_scores
+from raygan.cli.options import AsJson, Device, Overrides, Workers
+from raygan.cli.scores import Samples, Scores, listed
+from raygan.cli.tables import Csv, Latex, Overwrite, print_comparison
 from raygan.cli.train import Data, OpenSize, Seed, Steps, changes, resumable, worker_range
 
 
@@ -21,23 +22,29 @@ def ablate(
     device: Device = None,
     steps: Steps = None,
     seed: Seed = None,
-    repeats: Annotated[int, typer.Option(min=0, help="Train the first row this many more times.")] = 0,
+    seeds: Annotated[
+        int, typer.Option(min=1, help="Train every row on this many seeds, from --seed up.")
+    ] = 1,
+    repeats: Annotated[int, typer.Option(min=0, help="Train only the first row this many more times.")] = 0,
     samples: Samples = None,
     scores: Scores = None,
+    csv: Csv = None,
+    latex: Latex = None,
     overwrite: Overwrite = False,
+    as_json: AsJson = False,
 ) -> None:
     """Train the rows of a paper's ablation, and compare them. The same command again resumes."""
     from raygan.cluster import ablating
+    from raygan.cluster.comparing import Outputs
     from raygan.cluster.scoring import ScoringOptions
     from raygan.training.planning import TrainRequest
 
     request = TrainRequest(
         name, data, out, size, worker_range(workers), changes(overrides, steps, seed), device
     )
+    report = f"{out.rstrip('/')}/{ablating.REPORT}"
+    options = ScoringOptions(samples=samples, scores=listed(scores), workers=workers, device=device)
     with resumable() as status:
-        options = ScoringOptions(
-            samples=samples, scores=listed(scores), workers=workers, device=device, overwrite=overwrite
-        )
-        cards = ablating.ablate(request, repeats, options, status)
-    print_scores(cards)
-    print(f"\nThe report is {out.rstrip('/')}/{ablating.REPORT}.")
+        outputs = Outputs(report, csv, latex, overwrite)
+        comparison = ablating.ablate(request, outputs, options, status, seeds, repeats)
+    print_comparison(comparison, as_json, report)

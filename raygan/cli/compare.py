@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from raygan.cli.options import Device, Truncation, Workers
+from raygan.cli.options import AsJson, Device, Truncation, Workers
 from raygan.cli.scores import (
     Classifier,
     Clip,
@@ -12,21 +12,24 @@ from raygan.cli.scores import (
     Dino,
     Inception,
     Judge,
-    Overwrite,
     Samples,
     Scores,
     Seed,
     Split,
     Tasks,
     listed,
-    print_scores,
 )
 from raygan.cli.status import StatusLine
+from raygan.cli.tables import Csv, Latex, Overwrite, print_comparison
 
 
 def compare(
     runs: Annotated[list[str], typer.Argument(help="Run folders or model folders.")],
-    out: Annotated[str, typer.Option(help="The HTML file to write.")],
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write the report to this .html file.")
+    ] = None,
+    csv: Csv = None,
+    latex: Latex = None,
     data: Data = None,
     samples: Samples = None,
     seed: Seed = 0,
@@ -42,15 +45,18 @@ def compare(
     workers: Workers = None,
     device: Device = None,
     overwrite: Overwrite = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Write one page with the models' scores, curves, pictures and attention maps."""
-    from raygan.cluster.comparing import short_names, write_comparison
+    """Compare models in tables and a report.
+
+    Runs that differ only in their seed become one row, with the mean and deviation across seeds.
+    """
+    from raygan.cluster import comparing
     from raygan.cluster.scoring import ScoringOptions
 
     sources = {"judge": judge, "inception": inception, "classifier": classifier, "dino": dino, "clip": clip}
     chosen = listed(scores), listed(tasks), truncation
-    options = ScoringOptions(data, samples, seed, split, *chosen, sources, workers, device, overwrite)
+    options = ScoringOptions(data, samples, seed, split, *chosen, sources, workers, device)
     with StatusLine() as status:
-        cards = write_comparison(short_names(runs), out, "Comparison", options, status)
-    print_scores(cards)
-    print(f"\nThe report is {out}.")
+        comparison = comparing.compare(runs, comparing.Outputs(out, csv, latex, overwrite), options, status)
+    print_comparison(comparison, as_json, out)

@@ -14,8 +14,8 @@ EXAMPLES = {
     "serve": ["pretrained:birds --port 8000"],
     "evaluate": ["runs/mine --samples 1000 --scores fid,r_precision"],
     "fid": ["real-photos pictures"],
-    "compare": ["runs/first runs/second --out report.html"],
-    "ablate": ["ecagan --data drawn --out ablations/ecagan --size tiny"],
+    "compare": ["runs/first runs/second --out report.html", "runs/* --csv scores.csv --latex scores.tex"],
+    "ablate": ["ecagan --data drawn --out ablations/ecagan --size tiny --seeds 3"],
     "tune": ["loss_weights --data drawn --out sweeps/weights --size tiny"],
     "import": [
         "--generator netG.pth --text-encoder text_encoder200.pth \\\n"

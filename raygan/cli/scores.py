@@ -1,7 +1,6 @@
 """`raygan evaluate` and `raygan fid`."""
 
 import json
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,6 +8,7 @@ import typer
 
 from raygan.cli.options import AsJson, Device, ModelPath, Truncation, Workers
 from raygan.cli.status import StatusLine
+from raygan.cli.tables import print_comparison
 
 if TYPE_CHECKING:
     from raygan.evaluation.scorecard import Scorecard
@@ -24,9 +24,6 @@ Tasks = Annotated[str | None, typer.Option(help="Of text, edit and redraw. Defau
 Judge = Annotated[
     str | None,
     typer.Option(help="Encoders, a model or a run to compute R-precision with. Default: the models' own."),
-]
-Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Let the report replace a file that raygan did not write.")
 ]
 Inception = Annotated[
     str | None, typer.Option(help="Inception-v3 for FID and KID: a repository, folder or file.")
@@ -97,25 +94,9 @@ def fid(
 
 
 def print_scores(cards: "dict[str, Scorecard]") -> None:
-    """A row for each score and a column for each model, since a terminal is narrow."""
-    from rich.console import Console
-    from rich.table import Column, Table
+    from raygan.evaluation.comparison import Comparison
 
-    from raygan.evaluation.scorecard import tabulate
-
-    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
-    tables, notes = tabulate(cards)
-    for table in tables:
-        columns = (Column(name, justify="right", overflow="fold") for name, _ in table.rows)
-        shown = Table("", *columns, box=None, pad_edge=False)
-        for number, score in enumerate(table.columns.values()):
-            cells = [cells[number] for _, cells in table.rows]
-            shown.add_row(score.title, *(f"{cell.text} {cell.notes or ''}".strip() for cell in cells))
-        console.print(f"\n{table.title}", style="bold")
-        console.print(shown)
-    left_out = dict.fromkeys(why for card in cards.values() for why in card.left_out)
-    if notes or left_out:
-        print("", *(f"[{number}] {note}" for number, note in enumerate(notes, start=1)), *left_out, sep="\n")
+    print_comparison(Comparison.of_cards(cards))
 
 
 def listed(names: str | None) -> Sequence[str] | None:

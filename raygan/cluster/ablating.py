@@ -1,36 +1,55 @@
-"""`raygan ablate`: train each row, sharing the phases that they have in common, and compare them."""
+"""`raygan ablate`: train each row on each seed, sharing the phases that they have in common, and compare."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from raygan import recipes
 from raygan.cluster import launch
-from raygan.cluster.comparing import report_file, write_comparison
+from raygan.cluster.comparing import Outputs, compare
 from raygan.cluster.connection import refuse_temporary_output
 from raygan.cluster.observer import Observer
 from raygan.cluster.preparing import store_from
 from raygan.cluster.scoring import ScoringOptions
 from raygan.data.tokenizers import split_words
 from raygan.errors import RayganError
-from raygan.evaluation.scorecard import Scorecard
+from raygan.evaluation.comparison import Comparison
 from raygan.files import locate
 from raygan.recipes.ablation import read_ablation
 from raygan.recipes.declared import may_change
-from raygan.settings import flatten
+from raygan.settings import MAX_SEED, flatten
 from raygan.training.planning import TrainRequest
 from raygan.training.run import OWN_STORE, RUN, Run
 
 REPORT = "report.html"
+MAX_SEEDS = 100
+
+
+class RowRun(NamedTuple):
+    label: str
+    seed: int
+    folder: str  # Its name, inside the ablation's.
 
 
 def ablate(
-    request: TrainRequest, repeats: int, options: ScoringOptions, observer: Observer
-) -> dict[str, Scorecard]:
-    """`request.recipe` names the ablation. The first row is trained `repeats` more times, on other seeds."""
+    request: TrainRequest,
+    outputs: Outputs,
+    options: ScoringOptions,
+    observer: Observer,
+    seeds: int = 1,
+    repeats: int = 0,
+) -> Comparison:
+    """`request.recipe` names the ablation. Every row gets `seeds` seeds, or the first one `repeats` more."""
+    if not (1 <= seeds <= MAX_SEEDS and 0 <= repeats < MAX_SEEDS):
+        raise RayganError(f"A row is trained on 1 to {MAX_SEEDS} seeds. Change --seeds or --repeats.")
+    if seeds > 1 and repeats:
+        raise RayganError("--seeds repeats every row, and --repeats only the first. Leave one out.")
     ablation, folder = read_ablation(request.recipe), locate(request.out)
     refuse_temporary_output(request.out)
     if folder.is_file():
         raise RayganError(f"{request.out} is a file. Give a folder to --out.")
-    report_file(str(folder / REPORT), options.overwrite)
+    outputs = replace(outputs, out=outputs.out or folder / REPORT)
+    outputs.files()
     size = request.size or launch.default_size()
     rows = {}
     for label, own in ablation.rows.items():
@@ -43,18 +62,32 @@ def ablate(
             for row in rows.values()
         ]
         recipes.refuse_unread(variants, size)
-    seeds = [recipes.resolve(row.recipe, size, row.overrides, strict=False).seed for row in rows.values()]
-    label, first = next(iter(rows.items()))
-    for seed in range(seeds[0] + 1, seeds[0] + 1 + repeats):
-        rows[f"{label}, seed {seed}"] = replace(first, overrides={**first.overrides, "seed": seed})
+    first_seeds = {
+        label: recipes.resolve(row.recipe, size, row.overrides, strict=False).seed
+        for label, row in rows.items()
+    }
+    planned = runs_for(first_seeds, seeds, repeats)
 
     data = str(store_from(request.data, folder / OWN_STORE, observer).path)
-    runs: dict[str, Run] = {}
-    for number, (label, row) in enumerate(rows.items(), start=1):
-        observer.say(f"Row {number} of {len(rows)}: {label}")
-        out = folder / "-".join([str(number), *split_words(label)])
-        runs[label] = launch.train(replace(row, data=data, out=str(out)), observer, list(runs.values()))
-    models = {label: str(run.folder) for label, run in runs.items()}
-    return write_comparison(
-        models, str(folder / REPORT), ablation.title, replace(options, data=data), observer
-    )
+    runs: list[Run] = []
+    models: dict[str, list[str]] = {label: [] for label in rows}
+    for number, (label, seed, name) in enumerate(planned, start=1):
+        observer.say(f"Run {number} of {len(planned)}: {label}, seed {seed}")
+        row = replace(rows[label], data=data, out=str(folder / name))
+        runs.append(launch.train(replace(row, overrides={**row.overrides, "seed": seed}), observer, runs[:]))
+        models[label].append(str(runs[-1].folder))
+    return compare(models, outputs, replace(options, data=data), observer, ablation.title)
+
+
+def runs_for(first_seeds: Mapping[str, int], seeds: int, repeats: int) -> list[RowRun]:
+    """Seed by seed. More seeds only add to the list, so an ablation can be extended."""
+    rows = list(enumerate(first_seeds, start=1))
+    places = [(number, label, more) for more in range(seeds) for number, label in rows]
+    places += [(len(rows) + more, rows[0][1], more) for more in range(1, repeats + 1)]
+    runs = []
+    for number, label, more in places:
+        if (seed := first_seeds[label] + more) > MAX_SEED:
+            raise RayganError(f"{label} would need seed {seed}, and the last is {MAX_SEED}. Lower --seed.")
+        words = split_words(f"{label}, seed {seed}" if more else label)
+        runs.append(RowRun(label, seed, "-".join([str(number), *words])))
+    return runs

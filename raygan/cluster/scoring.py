@@ -36,7 +36,6 @@ class ScoringOptions:
     sources: Mapping[str, str | None] = field(default_factory=dict)
     workers: int | None = None
     device: Device | None = None
-    overwrite: bool = False  # Whether the report may replace a file that is not a report.
 
     def __post_init__(self) -> None:  # Before any data is prepared, or any row of an ablation trained.
         check_choices(self.samples, self.scores, self.tasks)

@@ -48,6 +48,14 @@ class Column(NamedTuple):
     form: str
     comparable_from: int = STEADY_SAMPLES
 
+    @property
+    def name(self) -> str:
+        return self.title.rstrip(" ↑↓")
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.title.endswith("↑")
+
 
 def _mean(values: Tensor) -> Measured | None:
     return Measured(Estimate(values.double().mean().item()), len(values)) if len(values) else None

@@ -22,11 +22,13 @@ from raygan.networks.encoders import fingerprint
 from raygan.settings import HoldOut
 
 MAX_SAMPLES = 200_000
+MAX_SAMPLES_AT_ONCE = 120_000  # Over all models, since their features are held in memory.
 MAX_DIVERSITY_PAIRS = 2_000
 MIN_DISTRACTOR_POOL = 256
 SCORES_VERSION = 1
 _OF_SETS = ("inception", "dino", "clip")
 _OF_PAIRS = ("diversity", "pixel_diversity")
+_BY_CLIP = ("clip_similarity", "clip_mp", "clip_r_precision")
 _NO_PAIR = "The scores by DAMSM encoders need an image encoder. Name a pair with --judge."
 
 
@@ -101,7 +103,9 @@ class Evaluation:
     ) -> list[Scorecard]:
         saved = {candidate: card for candidate in self.candidates if (card := self._saved(candidate))}
         unscored = [candidate for candidate in dict.fromkeys(self.candidates) if candidate not in saved]
-        cards = saved | (self._score(unscored, map_chunks, on_progress) if unscored else {})
+        cards, at_once = dict(saved), max(MAX_SAMPLES_AT_ONCE // self.plan.samples, 1)
+        for start in range(0, len(unscored), at_once):
+            cards |= self._score(unscored[start : start + at_once], map_chunks, on_progress)
         cards = {
             candidate: card.model_copy(update={"left_out": list(self._left_out(candidate, card))})
             for candidate, card in cards.items()
@@ -278,21 +282,28 @@ class Evaluation:
 
     def _caveats(self, candidate: Candidate, extractors: Sequence[str]) -> Iterator[str]:
         model = candidate.model
+        scored = {key for task in self._tasks[candidate] for key in self._keys_of(task)}
+
+        def independent(*keys: str) -> str:
+            """Points to a score that does not share the bias, if the tables have one."""
+            key = next((key for key in keys if key in scored), None)
+            return f" {COLUMNS[key].name} is independent." if key else ""
+
         if extractors[0] in ("inception", "classifier") and model.card.trained_against_inception:
-            yield "The model was trained against Inception's features. FD-DINOv2 is independent."
+            yield f"The model was trained against Inception's features.{independent('fd_dinov2')}"
         if extractors[0] == "dino" and model.system.prior:
-            yield "The model's layouts come from DINOv2's patch features. FD-CLIP is independent."
+            yield f"The model's layouts come from DINOv2's patch features.{independent('fd_clip')}"
         if extractors[0] == "clip" and model.card.trained_against_clip:
             yield "The model was trained against CLIP's features, which inflates this score."
         if extractors[0] not in self._pairs:
             return
         if len(extractors) > 1:
-            yield f"The mean under {len(extractors)} pairs of encoders. --judge names a single pair."
+            yield f"The mean under {len(extractors)} pairs of text and image encoders. --judge names one."
         own = fingerprint(model.system.text_encoder)
         if any(self._protocols[name]["text_encoder_sha256"] == own for name in extractors):
             whose = "one of these pairs" if len(extractors) > 1 else "these encoders"
-            advice = "" if model.card.trained_against_clip else " The CLIP scores are independent."
-            yield f"The model was trained with {whose}.{advice}"
+            advice = "" if model.card.trained_against_clip else independent(*_BY_CLIP)
+            yield f"The model was trained with {whose}, which favours it.{advice}"
         if not self._good_pairs:
             yield "These encoders are not shown to beat chance on real photos. Name others with --judge."
 

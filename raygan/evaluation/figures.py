@@ -1,34 +1,45 @@
-"""The pictures of a report: training curves, each stage's image, and word attention maps."""
+"""Charts and heat maps, as data URLs for a self-contained page."""
 
 import base64
+import contextlib
 import io
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 from PIL import Image
 
 from raygan.data.photos import encode
-from raygan.data.pixels import to_pixels
-from raygan.inference.model import Model
-from raygan.inference.requests import PictureRequest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 Series = tuple[Sequence[Any], Sequence[float]]
+Panel = Mapping[str, Sequence[Series]]  # Each name's lines.
+_COLOUR_MAP = "inferno"
+_LINE_STYLES = ("solid", "dashed", "dotted")
+_PICTURE_SHARE = 0.18  # Of a heat map: enough to show the shapes.
 
 
 def embedded(picture: Image.Image) -> str:
     return f"data:image/png;base64,{base64.b64encode(encode(picture)).decode()}"
 
 
+def line_style(number: int) -> tuple[str, str]:
+    """A colour and a pattern, which mean the same to matplotlib and in CSS."""
+    from matplotlib.colors import TABLEAU_COLORS
+
+    lap, place = divmod(number, len(TABLEAU_COLORS))
+    return str(list(TABLEAU_COLORS.values())[place]), _LINE_STYLES[lap % len(_LINE_STYLES)]
+
+
 def chart(series: Mapping[str, Series], x_label: str, colours: Sequence[str], **options: Any) -> str:
-    """An SVG, as a data URL. `colours` lists all names, so that each has the same colour in every chart."""
-    import matplotlib
-    from matplotlib.figure import Figure
+    """With a legend. `colours` lists all names, so that each has the same colour in every chart."""
     from matplotlib.ticker import LogLocator
 
-    with matplotlib.rc_context({"text.parse_math": False, "font.size": 9, "svg.hashsalt": "raygan"}):
-        figure = Figure((4.2, 2.8), layout="constrained")
+    with _figure() as figure:
         axes = figure.subplots()
         if options.pop("xscale", "linear") == "log":
             axes.set_xscale("log")
@@ -36,34 +47,63 @@ def chart(series: Mapping[str, Series], x_label: str, colours: Sequence[str], **
             axes.xaxis.set(
                 major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=""
             )
-        lines = [
-            axes.plot(x, y, color=f"C{colours.index(name) % 10}", **options)[0]
-            for name, (x, y) in series.items()
-        ]
-        figure.legend(lines, list(series), loc="outside upper center", ncols=3, fontsize=7, frameon=False)
+        _plot(axes, {name: [own] for name, own in series.items()}, colours, options)
+        figure.legend(
+            axes.lines, list(series), loc="outside upper center", ncols=3, fontsize=7, frameon=False
+        )
         axes.set_xlabel(x_label)
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="svg", metadata={"Date": None})
+        return _svg(figure)
+
+
+def panel_chart(
+    panels: Mapping[str, Panel], x_label: str, colours: Sequence[str], sharey: bool = False, **options: Any
+) -> str:
+    """Titled panels side by side. The page supplies the legend, where long names can wrap."""
+    with _figure() as figure:
+        (row,) = figure.subplots(1, len(panels), sharey=sharey, squeeze=False)
+        for axes, (title, panel) in zip(row, panels.items(), strict=True):
+            _plot(axes, panel, colours, {"linewidth": 1.2, **options})
+            axes.set_title(title, fontsize=9)
+            axes.locator_params("x", nbins=8 // len(panels) or 1)
+        figure.supxlabel(x_label, fontsize=9)
+        return _svg(figure)
+
+
+def heat_map(values: NDArray[np.floating], picture: Image.Image) -> Image.Image:
+    """Values from 0 to 1 as colours, over a faint grey copy of the picture."""
+    import matplotlib
+
+    resized = Image.fromarray(values.astype(np.float32)).resize(picture.size, Image.Resampling.BILINEAR)
+    colours = matplotlib.colormaps[_COLOUR_MAP](np.asarray(resized).clip(0, 1), bytes=True)
+    return Image.blend(
+        Image.fromarray(colours).convert("RGB"), picture.convert("L").convert("RGB"), _PICTURE_SHARE
+    )
+
+
+def heat_scale() -> Image.Image:
+    """The key to `heat_map`, from 0 on the left to 1."""
+    return heat_map(np.linspace(0, 1, 64)[None], Image.new("L", (64, 1), 128))
+
+
+@contextlib.contextmanager
+def _figure() -> Iterator["Figure"]:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context({"text.parse_math": False, "font.size": 9, "svg.hashsalt": "raygan"}):
+        yield Figure((4.2, 2.6), layout="constrained")
+
+
+def _plot(axes: "Axes", panel: Panel, names: Sequence[str], options: Mapping[str, Any]) -> None:
+    for name, lines in panel.items():
+        colour, pattern = line_style(names.index(name))
+        for x, y in lines:
+            axes.plot(x, y, **{"color": colour, "linestyle": pattern, **options})
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _svg(figure: "Figure") -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-
-
-@torch.no_grad()
-def stages_and_attention(
-    model: Model, request: PictureRequest
-) -> tuple[list[Image.Image], list[tuple[str, Image.Image]]]:
-    """Each stage's image and the final one, and the last stage's attention map for each word."""
-    inputs = model.system.with_layout(model.generator_inputs([request]))
-    generator, corrector = model.system.networks_for(inputs)
-    stages = generator(inputs)
-    images = [*generator.images(stages), *([model.system(inputs)] if corrector else [])]
-    pictures = [Image.fromarray(to_pixels(image)[0].cpu().numpy()) for image in images]
-    attention, maps = generator.word_attention(stages, inputs), []
-    for token, weights in zip(request.tokens, attention[-1][0].cpu() if attention else (), strict=False):
-        # Normalised to the word's own peak, or a weakly attended word would show nothing.
-        light = Image.fromarray((weights / weights.max().clamp(min=1e-12)).numpy())
-        light = light.resize(pictures[-1].size, Image.Resampling.BILINEAR)
-        lit = np.asarray(pictures[-1]) * (0.12 + 0.88 * np.asarray(light)[..., None])
-        maps.append((model.tokenizer.decode(token), Image.fromarray(lit.astype(np.uint8))))
-    return pictures, maps

@@ -1,30 +1,24 @@
 """`raygan compare`: one self-contained HTML page about some models."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jinja2
-import numpy as np
-from PIL import Image
-from upath import UPath
 
-from raygan.evaluation.candidates import Candidate, Task
+from raygan.evaluation import curves, explanations, galleries
+from raygan.evaluation.candidates import Candidate
+from raygan.evaluation.comparison import Comparison
 from raygan.evaluation.eval_set import EvalData
-from raygan.evaluation.figures import chart, embedded, stages_and_attention
-from raygan.evaluation.scorecard import Scorecard, tabulate
-from raygan.inference.requests import PictureRequest
+from raygan.evaluation.figures import embedded, heat_scale, line_style
+from raygan.evaluation.tables import tabulate
 
-GALLERY_ROWS = 8
-ATTENTION_EXAMPLES = 2
-MAX_POINTS = 400
 # Strings near the top of pages/comparison.html. Keep them there, so that older reports are recognised too.
 _MARKS = (
     b"default-src 'none'; img-src data:",
     b".strip.words .picture",
     b"the same captions, seeds and ",
 )
-_HEAD_BYTES = 8192
 PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader("raygan", "pages"),
     autoescape=True,
@@ -33,81 +27,65 @@ PAGES = jinja2.Environment(
     lstrip_blocks=True,
 )
 PAGES.filters["embedded"] = embedded
+PAGES.filters["thousands"] = "{:,}".format
 
 
 class Entry(NamedTuple):
+    """A scored model. Outside its run, it has neither metrics nor settings."""
+
     candidate: Candidate
-    scorecard: Scorecard
-    metrics: Sequence[Mapping[str, Any]]  # The lines of its run's metrics.jsonl, if it has a run.
+    metrics: curves.Metrics
+    settings: Mapping[str, Any]  # By their dotted names.
 
 
-def render(entries: Mapping[str, Entry], data: EvalData, title: str) -> str:
-    tables, notes = tabulate({name: entry.scorecard for name, entry in entries.items()})
+def render(comparison: Comparison, entries: Mapping[str, Entry], data: EvalData) -> str:
+    """`entries` is by the folder of each of the comparison's runs."""
+    rows = {name: [entries[run.folder] for run in runs] for name, runs in comparison.runs.items()}
+    shown = {name: own[0].candidate for name, own in rows.items()}
+    metrics = {name: [entry.metrics for entry in own] for name, own in rows.items()}
     return PAGES.get_template("comparison.html").render(
-        title=title,
+        title=comparison.title,
+        comparison=comparison,
         data=data,
-        cards={name: entry.scorecard for name, entry in entries.items()},
-        tables=tables,
-        notes=notes,
-        left_out=dict.fromkeys(why for entry in entries.values() for why in entry.scorecard.left_out),
-        charts=_charts(entries),
-        galleries={task: gallery for task in ("text", "edit") if (gallery := _gallery(entries, data, task))},
-        attention={name: _attention_examples(entry.candidate, data) for name, entry in entries.items()},
+        about=explanations,
+        scores=tabulate(comparison),
+        each_run=tabulate(_run_by_run(comparison)) if comparison.has_several_seeds else None,
+        minutes={name: [own[-1]["seconds"] / 60 for own in runs if own] for name, runs in metrics.items()},
+        differences=_differences({name: own[0].settings for name, own in rows.items() if own[0].settings}),
+        styles={name: line_style(number) for number, name in enumerate(rows)},
+        phases=curves.phases_of(metrics),
+        validation_charts=curves.validation_charts(metrics),
+        loss_charts=curves.loss_charts(metrics),
+        generated=galleries.generated(shown, data),
+        edited=galleries.edited(shown, data),
+        stages={name: galleries.stage_examples(own.model, data) for name, own in shown.items()},
+        heat_scale=heat_scale(),
+        full_change=galleries.FULL_CHANGE,
     )
 
 
-def is_comparison(file: UPath) -> bool:
-    """Whether the file is a report that `render` wrote."""
-    with file.open("rb") as opened:
-        head = opened.read(_HEAD_BYTES)
+def is_comparison(head: bytes) -> bool:
+    """Whether a file that starts so is a report that `render` wrote."""
     return all(mark in head for mark in _MARKS)
 
 
-def _charts(entries: Mapping[str, Entry]) -> dict[str, str]:
-    """Curves against total training time. The G and the D loss are each the sum of their terms."""
-    points: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
-    for name, entry in entries.items():
-        for line in (line for line in entry.metrics if line["phase"] != "matching"):
-            values: dict[str, float] = defaultdict(float)
-            for key, value in line.items():
-                if key.startswith("validation/"):
-                    values[key.replace("/", " ")] = value
-                elif key.startswith("loss/"):
-                    values["discriminators' loss" if "discriminator" in key else "generator's loss"] += value
-            for key, value in values.items():
-                points[key][name].append((line["seconds"] / 60, value))
-    charts = {}
-    for key in sorted(points, key=lambda key: (key != "validation score", "validation" not in key)):
-        series = {
-            name: tuple(zip(*own[:: -(-len(own) // MAX_POINTS)], strict=True))
-            for name, own in points[key].items()
-        }
-        marker = "." if key.startswith("validation") else None
-        charts[key] = chart(series, "minutes of training", list(entries), marker=marker, linewidth=1.2)  # type: ignore[arg-type]
-    return charts
+def _run_by_run(comparison: Comparison) -> Comparison:
+    runs = {}
+    for name, own in comparison.runs.items():
+        seeds = {run.seed for run in own} - {None}
+        for run in own:
+            runs[f"{name}, seed {run.seed}" if len(seeds) == len(own) else f"{name}: {run.folder}"] = [run]
+    return Comparison.of(runs)
 
 
-def _gallery(entries: Mapping[str, Entry], data: EvalData, task: Task) -> dict[str, Any] | None:
-    eval_set, numbers = data.eval_set, range(min(GALLERY_ROWS, data.eval_set.photos))
-    columns: dict[str, list[Image.Image]] = {
-        name: entry.candidate.pictures(data, task, data.seed, numbers)
-        for name, entry in entries.items()
-        if (entry.candidate.model.can_edit if task == "edit" else entry.candidate.model.can_generate)
+def _differences(settings: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    """For each setting on which the rows disagree, the value of each row that has it."""
+    values: dict[str, dict[str, Any]] = defaultdict(dict)
+    for row, own in settings.items():
+        for name, value in own.items():
+            values[name][row] = value
+    return {
+        name: own
+        for name, own in values.items()
+        if len(own) < len(settings) or len(set(map(repr, own.values()))) > 1
     }
-    captions = data.edit_captions(numbers) if task == "edit" else data.own_captions(numbers)
-    photos = [eval_set.photo(index) for index in numbers]
-    rows = zip(captions, photos, zip(*columns.values(), strict=True), strict=True)
-    return {"names": list(columns), "rows": list(rows)} if columns else None
-
-
-def _attention_examples(candidate: Candidate, data: EvalData) -> list[dict[str, Any]]:
-    model, examples = candidate.model, []
-    for index in range(ATTENTION_EXAMPLES):
-        caption, (photo, box) = data.eval_set.caption(index), data.eval_set.crop(index, model.image_size)
-        if tokens := model.tokenizer.encode(caption):
-            pixels = None if model.can_generate else np.asarray(photo)
-            truncation = data.truncation if model.can_generate else None
-            request = PictureRequest(tokens, data.seed + index, box, pixels, truncation)
-            stages, words = stages_and_attention(model, request)
-            examples.append({"caption": caption, "stages": stages, "words": words})
-    return examples
