@@ -3,13 +3,32 @@
 import os
 from typing import TYPE_CHECKING
 
+from raygan.api.arguments import plain
+from raygan.api.comparing import ablate, compare
+from raygan.api.preparing import PrepareResult, prepare
+from raygan.api.scoring import evaluate
+from raygan.api.sweeping import SweepResult, sweep
+from raygan.api.training import TrainResult, train
 from raygan.errors import RayganError, UnknownWordWarning
 
 if TYPE_CHECKING:
     from raygan.inference.model import Model
 
 __version__ = "0.1.0"
-__all__ = ["RayganError", "UnknownWordWarning", "load"]
+__all__ = [
+    "PrepareResult",
+    "RayganError",
+    "SweepResult",
+    "TrainResult",
+    "UnknownWordWarning",
+    "ablate",
+    "compare",
+    "evaluate",
+    "load",
+    "prepare",
+    "sweep",
+    "train",
+]
 
 # Torch reads this at its first allocation. Without it, every page of a large tensor faults anew at each use.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
@@ -20,4 +39,4 @@ def load(path: str | os.PathLike[str], device: str | None = None) -> "Model":
     # Imported here so that `import raygan`, and with it `raygan --help`, does not wait for torch.
     from raygan.inference.model import Model
 
-    return Model.load(path, device)
+    return Model.load(plain(path), device)

@@ -1,5 +1,6 @@
 """The one place that decides whether a GPU is usable, and what a device can do."""
 
+import contextlib
 import functools
 import importlib.util
 import os
@@ -7,6 +8,7 @@ import shutil
 import subprocess
 import sysconfig
 import warnings
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import torch
@@ -16,6 +18,7 @@ from raygan.errors import RayganError
 Device = Literal["gpu", "cpu"]
 OUT_OF_MEMORY = "The GPU ran out of memory. Lower the phase's batch_size, in a new run."
 _OLDEST_DRIVERS = {"12": 525, "13": 580}  # By CUDA's major version.
+_cpu_blocks: list[None] = []  # One for each `without_gpus` that is open, in any thread.
 
 
 class Gpus(NamedTuple):
@@ -29,7 +32,7 @@ def find_gpus() -> Gpus:
 
     `device_count` and `is_available` are not enough: they may ask NVML, which lists a card under any driver.
     """
-    if not torch.cuda.device_count():
+    if _cpu_blocks or not torch.cuda.device_count():
         return Gpus(0)
     try:
         with warnings.catch_warnings(action="ignore"):  # Torch's own take many lines.
@@ -63,6 +66,22 @@ def require_gpu(other_way: str = "--device cpu") -> None:
 def hide_gpus() -> None:
     """Hides them from this process and its children."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    _forget_gpus()
+
+
+@contextlib.contextmanager
+def without_gpus() -> Iterator[None]:
+    """Hides them from raygan alone, and for a while. CUDA reads its environment only once in a process."""
+    _cpu_blocks.append(None)
+    _forget_gpus()
+    try:
+        yield
+    finally:
+        _cpu_blocks.pop()
+        _forget_gpus()
+
+
+def _forget_gpus() -> None:
     find_gpus.cache_clear()
     best_device.cache_clear()
 

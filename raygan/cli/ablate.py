@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
-from raygan.cli.options import AsJson, Device, Overrides, Workers
-from raygan.cli.scores import Samples, Scores, listed
+import raygan
+from raygan.cli.options import AsJson, Device, Overrides, Workers, settings_of
+from raygan.cli.scores import Samples, Scores
 from raygan.cli.tables import Csv, Latex, Overwrite, print_comparison
-from raygan.cli.train import Data, OpenSize, Seed, Steps, changes, resumable, worker_range
+from raygan.cli.train import Data, OpenSize, Seed, Steps, resumable
 
 
 def ablate(
@@ -34,17 +35,25 @@ def ablate(
     as_json: AsJson = False,
 ) -> None:
     """Train the rows of a paper's ablation, and compare them. The same command again resumes."""
-    from raygan.cluster import ablating
-    from raygan.cluster.comparing import Outputs
-    from raygan.cluster.scoring import ScoringOptions
-    from raygan.training.planning import TrainRequest
+    from raygan.cluster.ablating import REPORT
 
-    request = TrainRequest(
-        name, data, out, size, worker_range(workers), changes(overrides, steps, seed), device
-    )
-    report = f"{out.rstrip('/')}/{ablating.REPORT}"
-    options = ScoringOptions(samples=samples, scores=listed(scores), workers=workers, device=device)
-    with resumable() as status:
-        outputs = Outputs(report, csv, latex, overwrite)
-        comparison = ablating.ablate(request, outputs, options, status, seeds, repeats)
-    print_comparison(comparison, as_json, report)
+    with resumable():
+        comparison = raygan.ablate(
+            name,
+            data,
+            out,
+            seeds=seeds,
+            repeats=repeats,
+            size=size,
+            steps=steps,
+            seed=seed,
+            settings=settings_of(overrides),
+            workers=workers,
+            device=device,
+            samples=samples,
+            scores=scores,
+            csv=csv,
+            latex=latex,
+            overwrite=overwrite,
+        )
+    print_comparison(comparison, as_json, f"{out.rstrip('/')}/{REPORT}")

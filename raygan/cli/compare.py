@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+import raygan
 from raygan.cli.options import AsJson, Device, Truncation, Workers
 from raygan.cli.scores import (
     Classifier,
@@ -17,9 +18,7 @@ from raygan.cli.scores import (
     Seed,
     Split,
     Tasks,
-    listed,
 )
-from raygan.cli.status import StatusLine
 from raygan.cli.tables import Csv, Latex, Overwrite, print_comparison
 
 
@@ -51,12 +50,25 @@ def compare(
 
     Runs that differ only in their seed become one row, with the mean and deviation across seeds.
     """
-    from raygan.cluster import comparing
-    from raygan.cluster.scoring import ScoringOptions
-
-    sources = {"judge": judge, "inception": inception, "classifier": classifier, "dino": dino, "clip": clip}
-    chosen = listed(scores), listed(tasks), truncation
-    options = ScoringOptions(data, samples, seed, split, *chosen, sources, workers, device)
-    with StatusLine() as status:
-        comparison = comparing.compare(runs, comparing.Outputs(out, csv, latex, overwrite), options, status)
+    comparison = raygan.compare(
+        runs,
+        out,
+        csv=csv,
+        latex=latex,
+        overwrite=overwrite,
+        data=data,
+        samples=samples,
+        scores=scores,
+        seed=seed,
+        split=split,
+        tasks=tasks,
+        truncation=truncation,
+        judge=judge,
+        inception=inception,
+        classifier=classifier,
+        dino=dino,
+        clip=clip,
+        workers=workers,
+        device=device,
+    )
     print_comparison(comparison, as_json, out)

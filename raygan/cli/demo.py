@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 import raygan
-from raygan.cli.options import Device, Overrides
+from raygan.cli.options import Device, Overrides, settings_of
 from raygan.cli.scores import print_scores
-from raygan.cli.status import StatusLine
-from raygan.cli.train import train_with_status
+from raygan.cli.train import resumable
 
 SAMPLES = 1024
 
@@ -20,30 +19,25 @@ def demo(
     device: Device = None,
 ) -> None:
     """Draw birds, train tiny dm-manigan on them, and show what it generates and edits."""
-    from raygan.cluster.scoring import ScoringOptions, score
     from raygan.data.photos import encode
     from raygan.data.sources import DRAWN
     from raygan.devices import find_gpus, hide_gpus
     from raygan.evaluation.columns import WITHOUT_DOWNLOADS
     from raygan.evaluation.samples import drawn_examples, sample_sheet
     from raygan.files import locate, write_atomically
-    from raygan.recipes import parse_overrides
-    from raygan.training.planning import TrainRequest
 
     if device is None and (problem := find_gpus().problem):
         print(f"warning: {problem} Using the CPU.", file=sys.stderr)
         hide_gpus()
-    settings = parse_overrides(overrides or ())
-    train_with_status(TrainRequest("dm-manigan", DRAWN, out, "tiny", overrides=settings, device=device))
+    with resumable():
+        raygan.train("dm-manigan", DRAWN, out, size="tiny", settings=settings_of(overrides), device=device)
     model, shown = raygan.load(out), drawn_examples()
     sheet, photo = (f"{out.rstrip('/')}/{name}" for name in ("samples.png", "bird.png"))
     write_atomically(locate(sheet), encode(sample_sheet(model, shown)))
     write_atomically(locate(photo), encode(shown[0][1]))
 
     scores = [name for name in WITHOUT_DOWNLOADS if name != "box_overlap"]
-    options = ScoringOptions(samples=SAMPLES, scores=scores, workers=1, device=device)
-    with StatusLine() as status:
-        _, (card,) = score([out], options, status)
+    card = raygan.evaluate(out, samples=SAMPLES, scores=scores, workers=1, device=device)
     print("\nOn colour combinations that training never saw:")
     print_scores({"model": card})
     caption = '"a blue bird with yellow wings and a red crown"'

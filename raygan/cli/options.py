@@ -1,6 +1,6 @@
 """The arguments and options that commands share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -11,6 +11,12 @@ def _keep_to(device: str | None) -> str | None:
 
         hide_gpus()
     return device
+
+
+def settings_of(overrides: list[str] | None) -> dict[str, Any]:
+    from raygan.recipes import parse_overrides
+
+    return parse_overrides(overrides or ())
 
 
 def recipe_names() -> list[str]:
@@ -25,7 +31,7 @@ Recipe = Annotated[
 ModelPath = Annotated[str, typer.Argument(help="A run folder or a model folder.")]
 Overrides = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change, such as loss.damsm=2."),
+    typer.Argument(metavar="KEY=VALUE", help="Settings to change, such as loss.damsm=2."),
 ]
 SizeName = Literal["tiny", "paper"]
 Size = Annotated[SizeName, typer.Option(help="paper has the published networks; tiny learns on a CPU.")]

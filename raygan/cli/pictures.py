@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import raygan
+from raygan.api.status import StatusLine
 from raygan.cli.options import Device, ModelPath, Seed, Truncation, Workers
-from raygan.cli.status import StatusLine
 from raygan.errors import RayganError
 
 if TYPE_CHECKING:

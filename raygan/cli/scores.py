@@ -1,13 +1,14 @@
 """`raygan evaluate` and `raygan fid`."""
 
 import json
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+import raygan
+from raygan.api.scoring import MAX_SEED
+from raygan.api.status import StatusLine
 from raygan.cli.options import AsJson, Device, ModelPath, Truncation, Workers
-from raygan.cli.status import StatusLine
 from raygan.cli.tables import print_comparison
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 Data = Annotated[str | None, typer.Option(help="A store, or any source. Default: the run's own data.")]
 Samples = Annotated[int | None, typer.Option(help="Default: 30,000 with a GPU or a cluster, else 500.")]
 Seed = Annotated[
-    int, typer.Option(min=0, max=2**31 - 1, help="Fixes the captions, their order and the noise.")
+    int, typer.Option(min=0, max=MAX_SEED, help="Fixes the captions, their order and the noise.")
 ]
 Split = Annotated[Literal["test", "validation"] | None, typer.Option(help="Default: test, if there is one.")]
 Scores = Annotated[str | None, typer.Option(help="Only these, such as fid,kid,r_precision.")]
@@ -52,13 +53,23 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a model, beside real photos and chance."""
-    from raygan.cluster.scoring import ScoringOptions, score
-
-    sources = {"judge": judge, "inception": inception, "classifier": classifier, "dino": dino, "clip": clip}
-    chosen = listed(scores), listed(tasks), truncation
-    options = ScoringOptions(data, samples, seed, split, *chosen, sources, workers, device)
-    with StatusLine() as status:
-        _, (card,) = score([model], options, status)
+    card = raygan.evaluate(
+        model,
+        data,
+        samples=samples,
+        scores=scores,
+        seed=seed,
+        split=split,
+        tasks=tasks,
+        truncation=truncation,
+        judge=judge,
+        inception=inception,
+        classifier=classifier,
+        dino=dino,
+        clip=clip,
+        workers=workers,
+        device=device,
+    )
     if as_json:
         print(card.model_dump_json())
     else:
@@ -97,7 +108,3 @@ def print_scores(cards: "dict[str, Scorecard]") -> None:
     from raygan.evaluation.comparison import Comparison
 
     print_comparison(Comparison.of_cards(cards))
-
-
-def listed(names: str | None) -> Sequence[str] | None:
-    return None if names is None else [name.strip() for name in names.split(",")]

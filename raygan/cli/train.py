@@ -1,15 +1,14 @@
 """`raygan train`."""
 
 import contextlib
-import math
-import re
 import signal
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
+import raygan
 from raygan.cli.options import (
     CaptionColumn,
     Captioner,
@@ -22,12 +21,9 @@ from raygan.cli.options import (
     Recipe,
     SizeName,
     SplitColumn,
+    settings_of,
 )
-from raygan.cli.status import StatusLine
-from raygan.errors import RayganError, Stopped
-
-if TYPE_CHECKING:
-    from raygan.training.planning import TrainRequest, WorkerRange
+from raygan.errors import Stopped
 
 Data = Annotated[str, typer.Option(help="A store, or any source that `prepare` reads.")]
 OpenSize = Annotated[SizeName | None, typer.Option(help="Default: paper with a GPU or a cluster, else tiny.")]
@@ -63,64 +59,40 @@ def train(
     captioner: Captioner = None,
 ) -> None:
     """Run every phase of a recipe. The same command again resumes."""
-    asked = worker_range(workers)
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise RayganError(f"--minutes is {minutes:g}. Give a number above 0.")
-    if minutes and steps:
-        raise RayganError("--minutes and --steps both set the run's length. Leave one out.")
-    from raygan.data.sources import Hints
-    from raygan.training.planning import TrainRequest
-
-    settings = changes(overrides, steps, seed) | ({"pretrained.model": start} if start else {})
-    hints = Hints(
-        captions, image_column, caption_column, label_column, split_column, caption_template, captioner
-    )
-    request = TrainRequest(
-        recipe, data, out, size, asked, settings, device, hints, resolution=resolution, minutes=minutes
-    )
-    if dry_run:
-        from raygan.cluster import launch
-
-        with StatusLine() as status:
-            lines = launch.dry_run(request, status)
-        print("\n".join(lines))
-    elif train_with_status(request):
-        print(f"The model is in {out.rstrip('/')}/model, and sample sheets are in {out.rstrip('/')}/samples.")
-    else:
-        print(f"The encoders are in {out.rstrip('/')}/encoders.")
-
-
-def worker_range(workers: str | int | None) -> "WorkerRange | None":
-    if workers is None:
-        return None
-    match = re.fullmatch(r"(\d{1,4})(?:\s*[-:]\s*(\d{1,4}))?", str(workers).strip())
-    if not (match and 1 <= int(match[1]) <= int(match[2] or match[1])):
-        raise RayganError(f"--workers is {workers}. Give a number from 1, or a range such as 2-8.")
-    from raygan.training.planning import WorkerRange
-
-    return WorkerRange(int(match[1]), int(match[2] or match[1]))
-
-
-def changes(overrides: list[str] | None, steps: int | None, seed: int | None) -> dict[str, Any]:
-    from raygan.recipes import parse_overrides
-
-    flags = {name: value for name, value in {"max_steps": steps, "seed": seed}.items() if value is not None}
-    return parse_overrides(overrides or ()) | flags
-
-
-def train_with_status(request: "TrainRequest") -> bool:
-    """Whether the run went far enough to have a model."""
-    from raygan.cluster import launch
-
-    with resumable() as status:
-        return launch.train(request, status).model_folder.exists()
+    with contextlib.nullcontext() if dry_run else resumable():
+        run = raygan.train(
+            recipe,
+            data,
+            out,
+            size=size,
+            steps=steps,
+            seed=seed,
+            settings=settings_of(overrides),
+            start=start,
+            resolution=resolution,
+            minutes=minutes,
+            workers=workers,
+            device=device,
+            dry_run=dry_run,
+            captions=captions,
+            image_column=image_column,
+            caption_column=caption_column,
+            label_column=label_column,
+            split_column=split_column,
+            caption_template=caption_template,
+            captioner=captioner,
+        )
+    folder = out.rstrip("/")
+    if run.model:
+        print(f"The model is in {folder}/model, and sample sheets are in {folder}/samples.")
+    elif not dry_run:
+        print(f"The encoders are in {folder}/encoders.")
 
 
 @contextlib.contextmanager
-def resumable() -> Iterator[StatusLine]:
+def resumable() -> Iterator[None]:
     try:
-        with StatusLine() as status:
-            yield status
+        yield
     except KeyboardInterrupt as stop:
         is_saved = isinstance(stop, Stopped) and stop.is_saved
         state, place = ("Saved and stopped", "here") if is_saved else ("Stopped", "the last checkpoint")

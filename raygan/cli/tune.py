@@ -1,17 +1,12 @@
 import shlex
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from raygan.cli.options import Device, Overrides
-from raygan.cli.train import Data, OpenSize, Seed, Steps, changes, resumable
-
-if TYPE_CHECKING:
-    from rich.table import Table
-
-    from raygan.tune.trial_store import Trial, TrialStore
-
-LIVE_ROWS = 20
+import raygan
+from raygan.api.sweeping import trial_table
+from raygan.cli.options import Device, Overrides, settings_of
+from raygan.cli.train import Data, OpenSize, Seed, Steps, resumable
 
 
 def tune(
@@ -30,40 +25,24 @@ def tune(
     """Search a recipe's settings. The same command again resumes."""
     from rich.console import Console
 
-    from raygan.training.planning import TrainRequest
-    from raygan.tune import results, running
-    from raygan.tune.sweep import Sweep
+    from raygan.tune import results
 
-    asked = Sweep.read(sweep, {"trials": trials, "workers": workers, "recipe": recipe})
-    request = TrainRequest(
-        asked.recipe, data, out, size, overrides=changes(overrides, steps, seed), device=device
-    )
-    ended: set[int] = set()
-
-    def show(trial_store: "TrialStore") -> None:
-        ranking = trial_store.ranking()
-        for trial, row in zip(ranking, results.table(ranking)[1:], strict=True):
-            if trial.status != "running" and trial.number not in ended:
-                ended.add(trial.number)
-                status.log(f"trial {'  '.join(row)}")
-        status.display(_table(ranking[:LIVE_ROWS]))
-
-    with resumable() as status:
-        ranking = running.tune(asked, request, status, show).ranking()
-    Console(markup=False, highlight=False, emoji=False, width=200).print(_table(ranking))
+    with resumable():
+        ranking = raygan.sweep(
+            sweep,
+            data,
+            out,
+            size=size,
+            steps=steps,
+            seed=seed,
+            settings=settings_of(overrides),
+            trials=trials,
+            recipe=recipe,
+            workers=workers,
+            device=device,
+        ).trials
+    Console(markup=False, highlight=False, emoji=False, width=200).print(trial_table(ranking))
     folder = out.rstrip("/")
     print("", *results.summary(ranking), sep="\n")
     best = ["raygan", "train", f"{folder}/{results.BEST}", "--data", data, "--out", f"{folder}-best"]
     print(f"The report is {folder}/{results.REPORT}. To train the best:\n  {shlex.join(best)}")
-
-
-def _table(trials: "list[Trial]") -> "Table":
-    from rich.table import Table
-
-    from raygan.tune import results
-
-    header, *rows = results.table(trials)
-    table = Table(*header, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*row)
-    return table

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from raygan.cluster.capacity import Capacity, Resources, full_capacity, live_capacity
-from raygan.cluster.connection import is_elastic
-from raygan.cluster.ray_internals import free_resources
+from raygan.cluster.connection import is_elastic, is_shared_with_caller
+from raygan.cluster.ray_internals import free_resources, held_cpus
 from raygan.devices import Device, best_device, find_gpus, require_gpu
 from raygan.errors import RayganError
 from raygan.settings import Settings
@@ -65,6 +65,9 @@ class WorkerRequest:
                     f"there is room for {room}{' on all the nodes that can start' * is_elastic()}. {advice}."
                 )
             most = min(most, room)
+        if device == "cpu" and per_worker is None and is_shared_with_caller():
+            free = Capacity(free_resources())
+            per_worker = free.cores_per_worker(most) if free.room_for("CPU", 1) else 1
         return cls(device, least, most, per_worker)
 
     @property
@@ -154,7 +157,9 @@ class Reminder:
         least, kind = self._request.least, self._request.kind
         room = live_capacity().room_for(kind, resources[kind])
         state = "other work is using them" if room >= least else f"the nodes that are up have room for {room}"
-        if full_capacity().startable:
+        if kind == "CPU" and held_cpus():
+            state += ". The task or actor that called raygan holds cores too: give it num_cpus=0"
+        elif full_capacity().startable:
             state += ". `ray status` shows the nodes that are starting"
         elif kind == "GPU" and not room:
             state += ". To work on CPUs, give --device cpu"

@@ -7,10 +7,16 @@ import secrets
 import site
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from raygan.cluster.ray_internals import loopback_addresses, own_process_groups
+from raygan.cluster.ray_internals import (
+    held_cpus,
+    is_started_by_this_program,
+    loopback_addresses,
+    own_process_groups,
+)
 from raygan.cluster.signals import handling_stops, stop_at_once
 from raygan.environment import LOOPBACK, temporary_environment
 from raygan.errors import RayganError
@@ -22,11 +28,16 @@ _EMBEDDED_SPEED = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # The end of training is noticed at the next check.
     "RAY_worker_niceness": "0",  # At Ray's 15, any other busy program all but stops the step.
 }
+_TURN = threading.RLock()
 
 
 def has_cluster() -> bool:
+    return os.environ.get("RAY_ADDRESS", "") not in ("", "local") or _is_connected()
+
+
+def _is_connected() -> bool:
     ray = sys.modules.get("ray")
-    return os.environ.get("RAY_ADDRESS", "") not in ("", "local") or bool(ray and ray.is_initialized())
+    return bool(ray and ray.is_initialized())
 
 
 def has_accelerators() -> bool:
@@ -38,7 +49,16 @@ def has_accelerators() -> bool:
 
 def is_elastic() -> bool:
     """Whether the Ray in use is a cluster of the user's, whose nodes can come and go."""
-    return has_cluster() and not is_embedded()
+    return has_cluster() and not (is_embedded() or _is_programs_own())
+
+
+def is_shared_with_caller() -> bool:
+    """Whether the user's program may keep some of the cores until raygan's work has ended."""
+    return _is_connected() and not is_embedded() and (_is_programs_own() or held_cpus() > 0)
+
+
+def _is_programs_own() -> bool:
+    return _is_connected() and is_started_by_this_program()
 
 
 def is_embedded() -> bool:
@@ -72,9 +92,20 @@ def confining_environment(home: Path) -> dict[str, str]:
 
 
 @contextlib.contextmanager
+def in_turn() -> Iterator[None]:
+    """Unless the user has connected to Ray, threads take turns: one would shut it down under another."""
+    with _TURN:
+        if not _is_connected():
+            yield
+            return
+    yield
+
+
+@contextlib.contextmanager
 def connected() -> Iterator[None]:
     """Joins the cluster or starts an embedded Ray, and undoes that on exit."""
     with contextlib.ExitStack() as stack:
+        stack.enter_context(handling_stops(stop_at_once))  # On exit, it puts back the program's own handlers.
         if has_cluster():
             _join(stack)
         else:

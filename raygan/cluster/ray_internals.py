@@ -99,6 +99,31 @@ def autoscaler_config(gcs_address: str) -> dict[str, Any]:
     return {}
 
 
+def is_started_by_this_program() -> bool:
+    """Whether `ray.init()` started the Ray in use, in this process or in the driver of this task.
+
+    Ray's public calls do not tell it from a cluster's head. Tested in tests/test_python.py.
+    """
+    import ray
+    from ray._private import state, worker
+
+    if worker.global_worker.mode != ray.WORKER_MODE:
+        return bool(worker._global_node and worker._global_node.is_head())
+    job = ray.get_runtime_context().get_job_id()
+    drivers = [each["DriverPid"] for each in state.jobs() if each["JobID"] == job]
+    return any(
+        process.name() == "raylet" and process.ppid() in drivers for process in psutil.Process().parents()
+    )
+
+
+def held_cpus() -> float:
+    """Those of the task or actor that calls. The public call fails in a driver. Tested there too."""
+    import ray
+
+    context = ray.get_runtime_context()
+    return context.get_assigned_resources().get("CPU", 0) if context.worker.mode == ray.WORKER_MODE else 0
+
+
 def free_resources() -> list[dict[str, float]]:
     """For each node. The public call gives only their sum, which does not say how many workers fit.
 

@@ -25,3 +25,11 @@ class Scorecard(Section):
     # By task and then by row. A score that was obtained with a photo is never under `text`.
     tasks: dict[str, dict[str, Row]]
     left_out: list[str]  # Why some scores are missing.
+
+    @property
+    def scores(self) -> dict[str, dict[str, float]]:
+        """The model's own values, by task and then by name."""
+        return {
+            task: {name: score.value for name, score in rows[MODEL_ROW].items()}
+            for task, rows in self.tasks.items()
+        }

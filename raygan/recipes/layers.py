@@ -110,8 +110,13 @@ def _read_mapping(path: UPath, kind: str) -> dict[str, Any]:
 def read_section[Parsed: BaseModel](
     path: UPath, section: type[Parsed], kind: str, changes: Mapping[str, Any] | None = None
 ) -> Parsed:
+    return parse_section(_read_mapping(path, kind) | dict(changes or {}), section, str(path))
+
+
+def parse_section[Parsed: BaseModel](values: Mapping[str, Any], section: type[Parsed], source: str) -> Parsed:
+    """`source` says, for messages, where the values are from."""
     try:
-        return section.model_validate(_read_mapping(path, kind) | dict(changes or {}))
+        return section.model_validate(values)
     except ValidationError as error:
         first = max(error.errors(), key=lambda each: each["type"] == "extra_forbidden")
         place, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
@@ -119,7 +124,7 @@ def read_section[Parsed: BaseModel](
             nearest = difflib.get_close_matches(str(first["loc"][-1]), section.model_fields, n=1)
             cause = "no such key" + "".join(f". Did you mean {name}" for name in nearest)
         raise RayganError(
-            f"In {path}, {place or 'the top level'}: {cause}{'?' if 'mean' in cause else '.'}"
+            f"In {source}, {place or 'the top level'}: {cause}{'?' if 'mean' in cause else '.'}"
         ) from error
 
 

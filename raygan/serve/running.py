@@ -21,7 +21,8 @@ def serve_until_stopped(
 ) -> None:
     if has_cluster():
         raise RayganError(
-            "RAY_ADDRESS names a cluster. Deploy there with `serve deploy serve.yaml`, or unset it."
+            "RAY_ADDRESS names a cluster. Unset it, or serve there with "
+            "`serve run raygan.serve:app model=MODEL`."
         )
     options = Options.parse(arguments)
     if options.key_digest() is None and not _is_loopback(host):

@@ -19,6 +19,7 @@ from raygan.training.starting import initial_system, load_backbones
 _VOCABULARY_SIZE = 2
 
 
+@torch.random.fork_rng(devices=[])  # It seeds torch, and the process may be the user's own program.
 def build_networks(settings: Settings) -> None:
     """Before any worker starts. It also downloads the pretrained weights."""
     with blaming_own_parts("Building the networks"):

@@ -14,7 +14,7 @@ from raygan import recipes
 from raygan.errors import RayganError
 from raygan.files import locate
 from raygan.recipes.declared import names_read_until
-from raygan.recipes.layers import find, read_section
+from raygan.recipes.layers import find, parse_section, read_section
 from raygan.settings import Section, Settings, Size, flatten
 
 BUILT_IN = Path(__file__).with_name("sweeps")
@@ -85,11 +85,14 @@ class Sweep(Section):
         return self
 
     @classmethod
-    def read(cls, file: str, flags: Mapping[str, Any] | None = None) -> "Sweep":
-        """`flags` win over the file, where they are not None."""
-        path = _find(file)
+    def read(cls, source: str | Mapping[str, Any], flags: Mapping[str, Any] | None = None) -> "Sweep":
+        """From a name, a file or a file's content. `flags` win over it, where they are not None."""
         given = {name: value for name, value in (flags or {}).items() if value is not None}
-        sweep = read_section(path, cls, "a sweep", given)
+        if isinstance(source, str):
+            path = _find(source)
+            sweep = read_section(path, cls, "a sweep", given)
+        else:
+            path, sweep = None, parse_section({**source, **given}, cls, "the sweep")
         recipe = sweep.recipe
         if recipe not in recipes.names():
             recipe = str(find(recipe, None if "recipe" in given else path))

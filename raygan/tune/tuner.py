@@ -15,7 +15,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raygan.cluster.signals import SAVING, GracefulStop, handling_stops, in_background
 from raygan.cluster.trainer import REPORT_SECONDS, ray_storage
-from raygan.environment import cache_environment
+from raygan.environment import cache_environment, temporary_environment
 from raygan.errors import Stopped
 from raygan.files import remove_folder
 from raygan.parts import parts_environment
@@ -90,11 +90,11 @@ class _SignalActor:
         return self._signal
 
 
+@temporary_environment(_ENVIRONMENT)  # The user's program may have sweeps of its own.
 def run_trials(
     trainer: Trainer, at_once: int, changed: Callable[[], object], say: Callable[[str], object]
 ) -> list[Exception]:
     """Returns the errors of the trials that failed. Divergence is not an error."""
-    os.environ.update(_ENVIRONMENT)
     scratch = trainer.trial_store.folder / ".ray"
     stop = GracefulStop()
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
