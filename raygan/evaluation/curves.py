@@ -10,7 +10,7 @@ from raygan.evaluation.figures import Panel, Series, panel_chart
 MAX_POINTS = 400
 Metrics = Sequence[Mapping[str, Any]]  # The lines of a run's metrics.jsonl.
 Rows = Mapping[str, Sequence[Metrics]]  # Each row's runs.
-_MINUTES = "minutes since the run began"
+_MINUTES = "minutes of training, over all phases"
 
 
 class Chart(NamedTuple):

@@ -10,7 +10,15 @@ from typing import Any, Literal
 from raygan.data.store import Store
 from raygan.errors import RayganError
 from raygan.evaluation.candidates import SECOND_SEED_OFFSET, Candidate, Task
-from raygan.evaluation.columns import COLUMNS, FOR_DRAWN_BIRDS, TASK_COLUMNS, Column, Measured, MetricInputs
+from raygan.evaluation.columns import (
+    COLUMNS,
+    FOR_DRAWN_BIRDS,
+    PAPERS_SAMPLES,
+    TASK_COLUMNS,
+    Column,
+    Measured,
+    MetricInputs,
+)
 from raygan.evaluation.eval_set import EvalData
 from raygan.evaluation.extractor_choice import ExtractorSources, beats_chance, choose_extractors, kind
 from raygan.evaluation.features import FeatureRequest, MapFunction, OnProgress, digest, extract_features
@@ -256,7 +264,8 @@ class Evaluation:
             (value, spread), notes = measured.estimate, []
             if candidate:
                 if measured.samples < (needed := column.comparable_from):
-                    notes.append(f"Too few samples for a comparable score, which takes {needed:,}.")
+                    aim = "to compare with published scores" if needed == PAPERS_SAMPLES else "to be steady"
+                    notes.append(f"Too few samples {aim}, which takes {needed:,}.")
                 notes += self._caveats(candidate, extractors)
             row[key] = Score(
                 title=column.title,

@@ -10,8 +10,9 @@ TASKS = {
     "these scores do not compare with those from a caption alone.",
 }
 REFERENCES = {
-    REAL: "The held-out photos, scored with their own captions: about what a perfect model would get. Their "
-    "FID and other set distances are to training photos, and their diversity is between photos of one class.",
+    REAL: "The held-out photos, scored with their own captions: about what a perfect model would get. "
+    "A score that compares two sets compares them with training photos. "
+    "Their diversity is between two photos of one class.",
     UNCHANGED: "The model's input photo, scored as if it were the result: what doing nothing gets.",
     CHANCE: "A real photo of another class, scored as if it were the result: what ignoring the input gets.",
 }

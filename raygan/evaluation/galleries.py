@@ -123,10 +123,15 @@ def _stages_and_attention(
         f"{label}, {image.shape[-1]} px": Image.fromarray(to_pixels(image)[0].cpu().numpy())
         for label, image in images.items()
     }
-    attention, maps = generator.word_attention(stages, inputs), []
-    for token, weights in zip(request.tokens, attention[-1][0].cpu() if attention else (), strict=False):
-        # Normalised to the word's own peak, or a weakly attended word would show nothing.
-        peak = weights.max().item()
-        picture = heat_map(weights.float().numpy() / max(peak, 1e-12), [*pictures.values()][-1])
-        maps.append(WordMap(model.tokenizer.decode(token), peak, picture))
-    return pictures, maps
+    attention = generator.word_attention(stages, inputs)
+    if not attention:
+        return pictures, []
+    weights, finished = (
+        attention[-1][0, : len(request.tokens)].float().cpu().numpy(),
+        [*pictures.values()][-1],
+    )
+    # One scale for all the words, or a word that is hardly read anywhere would look bright everywhere.
+    return pictures, [
+        WordMap(model.tokenizer.decode(token), float(own.max()), heat_map(own / weights.max(), finished))
+        for token, own in zip(request.tokens, weights, strict=False)
+    ]

@@ -113,4 +113,5 @@ def _tabular(table: Table, keys: Sequence[str]) -> Iterator[str]:
 
 def _cell(cell: Cell) -> str:
     value = escape_latex(cell.value).replace("-", "$-$")
-    return " ".join([rf"\textbf{{{value}}}" if cell.is_best else value, escape_latex(cell.spread)]).strip()
+    spread = escape_latex(cell.spread).replace(r"\ensuremath{\pm}", r"$\pm$")  # As authors write it.
+    return " ".join([rf"\textbf{{{value}}}" if cell.is_best else value, spread]).strip()
