@@ -99,19 +99,20 @@ class MicroBatches(Dataset[Batch]):
         """While one micro-batch is in use, the photos of the next few are fetched, and no others."""
         planned = ((index, self._members(index)) for index in indices)
         queue = collections.deque(itertools.islice(planned, math.ceil(READ_AHEAD_PHOTOS / self._batch_size)))
+        self._expect(queue)
         while queue:
+            batch = self._batch(*queue.popleft())
             queue.extend(itertools.islice(planned, 1))
-            if self.is_remote:
-                self._expect([member for _, members in queue for member in members])
-            yield self._batch(*queue.popleft())
+            self._expect(queue)  # Only now, so that fetching competes with the step and not with decoding.
+            yield batch
 
     def _members(self, index: int) -> list[int]:
         positions = range(index * self._batch_size, (index + 1) * self._batch_size)
         places = (divmod(position, len(self._subset)) for position in positions)
         return [int(self._order(epoch)[place]) for epoch, place in places]
 
-    def _expect(self, members: list[int]) -> None:
-        rows = self._subset.rows
+    def _expect(self, planned: Iterable[tuple[int, list[int]]]) -> None:
+        rows, members = self._subset.rows, [member for _, members in planned for member in members]
         self._subset.split.expect(int(rows[member]) for member in members if member not in self._kept)
         if self._layouts:
             self._layouts.expect(members)
