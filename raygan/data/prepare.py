@@ -26,13 +26,7 @@ from raygan.data.store import STORE, Manifest, Store
 from raygan.data.streaming import FolderReader
 from raygan.data.summaries import CAPTION_SAMPLE, GROUPS, HOLD_OUT, WORD_COUNTS
 from raygan.errors import RayganError
-from raygan.files import (
-    Location,
-    cache_folder,
-    locate,
-    remove_folder,
-    write_atomically,
-)
+from raygan.files import Location, cache_folder, locate, remove_folder, write_atomically
 from raygan.locks import LOCK, held
 
 # Marks a folder as ours to clear, if preparing is killed before the manifest is written.
@@ -127,10 +121,8 @@ class _Spool:
         self.has_box: list[bool] = []
         self.skipped: list[Skipped] = []
         self.captions = self.shrunk = 0
-        self.captioners, self.written = (
-            Counter[str](),
-            hashlib.sha256(),
-        )  # Of the captions that a model wrote.
+        self.captioners = Counter[str]()
+        self.written = hashlib.sha256()  # Of the captions that a model wrote.
 
     def take(self, staged: Iterable[Staged], on_photo: Callable[[], object]) -> Iterator[bytes]:
         unturned: dict[str, str] = {}
@@ -165,14 +157,8 @@ def _write(
     with workers.staging(folder) as staging, tempfile.TemporaryFile(dir=scratch_folder(folder).path) as file:
         spool = _Spool(file)
         source = _joined(spool.take(workers.stage(items, photo_side, staging), on_photo))
-        reasons = Counter(item.reason for item in spool.skipped)
         if not spool.splits:
-            examples = {item.reason: item.name for item in reversed(spool.skipped)}
-            why = "; ".join(
-                f"{count:,} skipped: {reason} ({examples[reason]})"
-                for reason, count in reasons.most_common(3)
-            )
-            raise RayganError(f"The source has no usable photo with a caption ({why or 'it is empty'}).")
+            raise _nothing_usable(spool.skipped)
         photo_concepts = (concepts(record.label, record.captions) for record, _ in spool.rows())
         splits = settle_splits(spool.splits, spool.digests, photo_concepts)
         checksums = workers.write(_shards(spool.rows(), splits), staging)
@@ -180,11 +166,24 @@ def _write(
         chosen = {number * len(splits) // SHEET_PHOTOS for number in range(SHEET_PHOTOS)}
         shown = staging.records([row for number, row in enumerate(spool.rows()) if number in chosen])
 
-    sizes, reader = dict(Counter(splits).most_common()), FolderReader(folder, checksum)
-    _write_summaries(reader, sizes)
+    manifest = _manifest(spool, splits, source, checksum, photo_side)
+    _write_summaries(FolderReader(folder, checksum), manifest.splits)
     lines = "".join(json.dumps(vars(item), ensure_ascii=False) + "\n" for item in spool.skipped)
     write_atomically(folder / Store.SKIPPED_LIST, lines.encode(errors="replace"))
     write_atomically(folder / Store.SHEET, encode(contact_sheet(shown), lossless=False))
+    STORE.write(folder, manifest.model_dump())
+
+
+def _nothing_usable(skipped: list[Skipped]) -> RayganError:
+    examples = {item.reason: item.name for item in reversed(skipped)}
+    why = "; ".join(
+        f"{count:,} skipped: {reason} ({examples[reason]})"
+        for reason, count in Counter(item.reason for item in skipped).most_common(3)
+    )
+    return RayganError(f"The source has no usable photo with a caption ({why or 'it is empty'}).")
+
+
+def _manifest(spool: _Spool, splits: list[str], source: str, checksum: str, photo_side: int) -> Manifest:
     trained_on = {digest for digest, split in zip(spool.digests, splits, strict=True) if split == "train"}
     # The fingerprint identifies a store to runs and caches, so it also covers what preparing added.
     added = [photo_side, splits, *[spool.written.hexdigest()] * bool(spool.captioners)]
@@ -193,13 +192,13 @@ def _write(
         and not spool.captioners
         and splits == [split or "train" for split in spool.splits]
     )
-    manifest = Manifest(
+    return Manifest(
         fingerprint=source if is_as_given else _joined([json.dumps([source, *added]).encode()]),
         source_fingerprint=None if is_as_given else source,
         checksum=checksum,
         photo_side=photo_side,
         shrunk_photos=spool.shrunk,
-        splits=sizes,
+        splits=dict(Counter(splits).most_common()),
         made_splits=sorted(set(splits) - {"train", *spool.splits}),
         held_out_copies=sum(
             split != "train" and digest in trained_on
@@ -208,9 +207,8 @@ def _write(
         captions=spool.captions,
         captioned_by=spool.captioners,
         boxes=sum(has_box and split == "train" for has_box, split in zip(spool.has_box, splits, strict=True)),
-        skipped=reasons,
+        skipped=Counter(item.reason for item in spool.skipped),
     )
-    STORE.write(folder, manifest.model_dump())
 
 
 def _shards(rows: Iterable[Row], splits: list[str]) -> Iterator[Shard]:
