@@ -15,7 +15,7 @@ EXAMPLES = {
     "evaluate": ["runs/mine --samples 1000 --scores fid,r_precision"],
     "fid": ["real-photos pictures"],
     "compare": ["runs/first runs/second --out report.html", "runs/* --csv scores.csv --latex scores.tex"],
-    "ablate": ["ecagan --data drawn --out ablations/ecagan --size tiny --seeds 3"],
+    "ablate": ["ecagan --data drawn --out runs/ecagan --size tiny --seeds 3"],
     "tune": ["loss_weights --data drawn --out sweeps/weights --size tiny"],
     "import": [
         "--generator netG.pth --text-encoder text_encoder200.pth \\\n"
