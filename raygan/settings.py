@@ -15,13 +15,14 @@ from pydantic import (
     model_validator,
 )
 
+from raygan.seeds import MAX_SEED
+
 Size = Literal["tiny", "paper"]
 HoldOut = Literal["photos", "classes"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 BelowOne = Annotated[float, Field(ge=0, lt=1)]
 PUBLISHED_WORDS = 18  # The caption length of the papers on CUB and Oxford-102.
 MOST_VOCABULARY = 2**17
-MAX_SEED = 2**32 - 1
 NO_PART = "none"
 FIRST_SIZE = "model.generator.first_size"
 

@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 from raygan.inference.editing import MAX_STRENGTH
 from raygan.inference.requests import PictureRequest, seed_after
 from raygan.inference.truncation import MAX_TRUNCATION
+from raygan.seeds import MAX_SEED
 from raygan.serve.errors import ApiError
 from raygan.serve.jobs import Output, Size
-from raygan.settings import MAX_SEED
 
 MAX_COUNT = 16
 OPENAI_SIZES = ((256, 256), (512, 512), (1024, 1024), (1536, 1024), (1024, 1536), (1792, 1024), (1024, 1792))

@@ -17,7 +17,7 @@ from raygan.errors import RayganError
 from raygan.files import locate
 from raygan.locks import held
 from raygan.recipes.declared import first_phase_to_train, makes_model
-from raygan.settings import MAX_SEED
+from raygan.seeds import MAX_SEED
 from raygan.training import trackers
 from raygan.training.checks import build_networks
 from raygan.training.data_fit import fitted_to_photos, photo_side, refuse_unfit_data
