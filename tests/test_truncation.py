@@ -9,7 +9,7 @@ from PIL import Image
 
 import raygan
 from raygan import RayganError
-from raygan.inference.truncation import truncate
+from raygan.inference import truncation as truncating
 from tests.pictures import largest_difference
 from tests.serving import api_here, pictures_in, served_here
 from tests.training import copy_of
@@ -20,6 +20,10 @@ CAPTION = "a red bird"
 @pytest.fixture(scope="module")
 def model(finished_run):
     return raygan.load(finished_run.folder)
+
+
+def truncate(noise, truncation):
+    return torch.from_numpy(truncating.truncate(noise.numpy(), truncation))
 
 
 @given(st.lists(st.floats(-50, 50, width=32), min_size=2, max_size=20), st.floats(0, 1))

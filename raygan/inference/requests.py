@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from raygan.data.records import Box
-from raygan.data.tokenizers import Tokenizer
+from raygan.data.tokenizers import PADDING, Synonyms, Tokenizer
 from raygan.errors import RayganError
 from raygan.inference.captions import FUNCTION_WORDS, nearest_words
 from raygan.inference.truncation import check_truncation
-from raygan.settings import MAX_SEED
+from raygan.seeds import MAX_SEED
 
+Box = tuple[float, float, float, float]  # Left, top, width and height, as fractions of the side.
 MAX_CAPTION_CHARACTERS = 2000
 # Roughly where a bird lies in the papers' crops.
 USUAL_BOX = (0.1, 0.18, 0.8, 0.66)
@@ -127,6 +127,22 @@ class RequestBuilder:
             f"The box {tuple(box)} does not fit. Give left, top, width and height as fractions of the side, "
             f"each side at least {SMALLEST_BOX_SIDE}."
         )
+
+
+def words_to_suggest(vocabulary: Sequence[str], synonyms: Synonyms) -> Sequence[str]:
+    """With synonyms, only the common training words."""
+    return list(filter(None, synonyms)) or vocabulary
+
+
+def batch_of(requests: Sequence[PictureRequest]) -> dict[str, NDArray[Any]]:
+    """Their `tokens`, their `boxes`, and their `photos` if they have any."""
+    longest = max(len(request.tokens) for request in requests)
+    tokens = [request.tokens + [PADDING] * (longest - len(request.tokens)) for request in requests]
+    squares = [request.photo for request in requests if request.photo is not None]
+    return {
+        "tokens": np.array(tokens, np.int64),
+        "boxes": np.array([request.box for request in requests], np.float32),
+    } | ({"photos": np.stack(squares)} if squares else {})
 
 
 def seed_after(seed: int, steps: int = 1) -> int:

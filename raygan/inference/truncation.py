@@ -1,8 +1,9 @@
 """The truncation trick, as BigGAN and DF-GAN define it: less variety, for more typical pictures."""
 
-import math
+from statistics import NormalDist
 
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
 from raygan.errors import RayganError
 
@@ -15,12 +16,14 @@ def check_truncation(truncation: float | None) -> None:
         raise RayganError(f"The truncation is {truncation}; it must be from 0 to {MAX_TRUNCATION}.")
 
 
-def truncate(noise: Tensor, truncation: float | None) -> Tensor:
+def truncate(noise: NDArray[np.float32], truncation: float | None) -> NDArray[np.float32]:
     """Maps standard normal noise to a standard normal truncated to [-2, 2], times `truncation`.
 
     Each value keeps its quantile, so a seed stays recognisable. Resampling would give it another picture.
     """
     if truncation is None:
         return noise
-    quantiles = (noise.double() / math.sqrt(2)).erf() * math.erf(BOUND / math.sqrt(2))  # From -1 to 1.
-    return (truncation * math.sqrt(2) * quantiles.erfinv()).to(noise.dtype)
+    normal = NormalDist()
+    inside = normal.cdf(BOUND) - normal.cdf(-BOUND)
+    values = [normal.inv_cdf(0.5 + inside * (normal.cdf(value) - 0.5)) for value in noise.ravel().tolist()]
+    return (truncation * np.reshape(values, noise.shape)).astype(np.float32)

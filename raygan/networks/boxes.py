@@ -17,7 +17,7 @@ def place_in_boxes(features: Tensor, boxes: Tensor) -> Tensor:
 
 def tile_in_boxes(vectors: Tensor, boxes: Tensor, size: int) -> Tensor:
     """Each vector at every pixel of its box, and zeros elsewhere."""
-    mask = place_in_boxes(boxes.new_ones(len(boxes), 1, size, size), boxes)
+    mask = place_in_boxes(boxes.new_ones(boxes.shape[0], 1, size, size), boxes)
     return (mask[:, 0, :, :, None] * vectors[:, None, None]).permute(0, 3, 1, 2)
 
 

@@ -156,7 +156,9 @@ class LayoutPrior(nn.Module):
             noisy = own.mean + (HIGHEST_NOISE * noise + along @ own.components).unflatten(1, SHAPE)
         ratio = (LOWEST_NOISE / HIGHEST_NOISE) ** (1 / (self._steps - 1))
         for step in range(self._steps):
-            layouts = self(noisy, z.new_full((len(z),), HIGHEST_NOISE * ratio**step), text).clamp(*own.bounds)
+            layouts = self(noisy, z.new_full(z.shape[:1], HIGHEST_NOISE * ratio**step), text).clamp(
+                *own.bounds
+            )
             noisy = layouts.lerp(noisy, ratio)
         return layouts
 

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Iterator
 from typing import cast
 
+import torch
 from torch import Tensor, nn
 
+from raygan.data.pixels import to_images
 from raygan.networks.backbones import SmallBackbone, VggDetails
 from raygan.networks.correctors import CORRECTORS, Corrector
 from raygan.networks.editors import EDITORS
@@ -12,7 +14,7 @@ from raygan.networks.encoders import Encoders, declare_encoders
 from raygan.networks.generators import GENERATORS, Generator
 from raygan.networks.generators.layout import noise_parts
 from raygan.networks.image_encoder import IMAGE_ENCODERS
-from raygan.networks.inputs import GeneratorInputs, Photo, PhotoPart
+from raygan.networks.inputs import GeneratorInputs, Noise, Photo, PhotoPart
 from raygan.networks.layout_prior import LayoutPrior, PriorConfig
 from raygan.parts import Declaration
 from raygan.settings import NO_PART, ModelSettings, Settings
@@ -98,6 +100,14 @@ class System(Encoders):
         elif "regions" in parts:
             regions = self.image_encoder.regions(images)
         return Photo(present, images, regions, vector, self.details(images) if "details" in parts else None)
+
+    def inputs(self, tokens: Tensor, noise: Noise, boxes: Tensor, photos: Tensor | None) -> GeneratorInputs:
+        """`photos`, if there are any, are [batch, height, width, 3] bytes."""
+        inputs = GeneratorInputs(self.text_encoder(tokens), noise, boxes)
+        if photos is None:
+            return inputs
+        present = photos.new_ones(photos.shape[0], dtype=torch.bool)
+        return inputs._replace(photo=self.see(to_images(photos), present, self.reads))
 
     def networks_for(self, inputs: GeneratorInputs) -> tuple[Generator, Corrector | None]:
         if inputs.photo.pixels is not None:

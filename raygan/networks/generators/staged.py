@@ -99,7 +99,7 @@ class StagedGenerator(Generator):
         if photo.vector is not None and photo.present is not None:
             vectors.append(photo.vector * photo.present[:, None])
         elif self._photo_features:
-            vectors.append(condition.new_zeros(len(condition), self._photo_features))
+            vectors.append(condition.new_zeros(condition.shape[0], self._photo_features))
         stages: list[Tensor] = []
         for number, stage in enumerate([self.first, *self.refiners]):
             features = stage(stages[-1], inputs.text, condition) if stages else stage(*vectors)
