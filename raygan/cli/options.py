@@ -28,7 +28,9 @@ def recipe_names() -> list[str]:
 Recipe = Annotated[
     str, typer.Argument(help="A recipe's name, or a recipe file.", autocompletion=recipe_names)
 ]
-ModelPath = Annotated[str, typer.Argument(help="A run folder or a model folder.")]
+ModelPath = Annotated[
+    str, typer.Argument(help="A run or model folder, pretrained:birds, or hf://OWNER/NAME.")
+]
 Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="KEY=VALUE", help="Settings to change, such as loss.damsm=2."),

@@ -13,6 +13,7 @@ from upath import UPath
 
 from raygan.errors import RayganError
 from raygan.files import Format, Location, locate, read_whole, write_atomically
+from raygan.inference.hub import download, is_on_hub
 from raygan.networks.encoders import Encoders
 from raygan.networks.generators import GENERATORS
 from raygan.networks.system import System, photo_parts
@@ -21,7 +22,13 @@ from raygan.settings import NO_PART, EncoderSettings, ModelSettings, Section
 MODEL = Format("model", "model.json", version=2, upgrades={1: lambda _: None})  # Version 2 only adds.
 ENCODERS = Format("encoders", "encoders.json", version=2, upgrades={1: lambda _: None})
 READY_PREFIX, READY_MODELS = "pretrained:", UPath(__file__).parent.parent / "pretrained"
+README = "README.md"
 FOR_TEXT = "for_text."
+# A repository may hold a model, a whole run or a pair of encoders.
+_HUB_FILES = [
+    (folder + kind.filename, f"{folder}{kind.kind}.safetensors", folder + README)
+    for folder, kind in (("", MODEL), ("model/", MODEL), ("", ENCODERS))
+]
 _ENCODER_PARTS = ("text_encoder.", "image_encoder.")
 
 
@@ -55,11 +62,12 @@ def weights_sha256(folder: UPath) -> str:
 
 
 def is_ready_model(location: Location) -> bool:
-    return isinstance(location, str) and location.startswith(READY_PREFIX)
+    """In the package or on the Hugging Face Hub. Each worker finds it by name, and none writes to it."""
+    return is_on_hub(location) or (isinstance(location, str) and location.startswith(READY_PREFIX))
 
 
 def portable(location: Location) -> str:
-    """A name that means the same to every worker. Each has the ready models in its own package."""
+    """A name that means the same to every worker."""
     return str(location if is_ready_model(location) else locate(location))
 
 
@@ -72,6 +80,13 @@ def find_model(location: Location) -> UPath:
     raise RayganError(
         f"{location} {cause}. Give a model folder, or a run that has saved its synthesis phase."
     )
+
+
+def new_folder(out: Location) -> UPath:
+    folder = locate(out)
+    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
+        raise RayganError(f"{out} is not empty. Give a new folder to --out.")
+    return folder
 
 
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -167,6 +182,8 @@ class NoImageEncoderError(RayganError):
 
 
 def _locate_model(location: Location) -> UPath:
+    if is_on_hub(location):
+        return locate(download(str(location), _HUB_FILES))
     if not is_ready_model(location):
         return locate(location)
     ready = {READY_PREFIX + folder.name: folder for folder in READY_MODELS.iterdir() if MODEL.is_in(folder)}

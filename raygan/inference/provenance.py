@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import Any
 
 from PIL import Image
@@ -11,6 +12,7 @@ from upath import UPath
 from raygan.data import photos
 from raygan.errors import RayganError
 from raygan.files import Location, read_whole
+from raygan.inference.hub import is_on_hub
 from raygan.inference.model_folder import find_model, read_card, weights_sha256
 
 SOFTWARE = "raygan"
@@ -20,8 +22,9 @@ _LOSSLESS = ("PNG", "WEBP")
 def model_facts(location: Location) -> dict[str, str]:
     """Pictures get shared, so this gives the folder's name and never its path."""
     folder = find_model(location).resolve()
+    named = PurePosixPath(str(location)) if is_on_hub(location) else folder
     return {
-        "model": (folder.parent if folder.name == "model" else folder).name,
+        "model": (named.parent if named.name == "model" else named).name,
         "recipe": read_card(folder).recipe,
         "weights_sha256": weights_sha256(folder),
     }

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from raygan.data.photo_keys import keys_of
 from raygan.data.store import STORE, Store
 from raygan.files import locate, read_whole, write_atomically
+from raygan.inference.model_folder import is_ready_model
 from raygan.training.run import RUN, Run
 
 _LIST = "trained-photos.txt"
@@ -41,7 +42,7 @@ def _list_of(run: Run, at_hand: Store | None = None, visited: Collection[str] = 
         return None
     lines = keys_of(store, run.subsets(store)[0])
     source = run.settings.pretrained.model or run.settings.pretrained.encoders
-    for folder in (locate(source), locate(source).parent) if source else ():
+    for folder in (locate(source), locate(source).parent) if source and not is_ready_model(source) else ():
         if RUN.is_in(folder) and str(folder) not in visited:
             return lines + (_list_of(Run.open(folder), at_hand, [*visited, str(folder)]) or b"")
     return lines
