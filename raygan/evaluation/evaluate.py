@@ -10,6 +10,7 @@ from typing import Any, Literal
 from raygan.data.store import Store
 from raygan.errors import RayganError
 from raygan.evaluation.candidates import SECOND_SEED_OFFSET, Candidate, Task
+from raygan.evaluation.card_scores import add_scores_to_card
 from raygan.evaluation.columns import (
     COLUMNS,
     FOR_DRAWN_BIRDS,
@@ -122,6 +123,7 @@ class Evaluation:
             for candidate in unscored:
                 document = cards[candidate].model_dump(mode="json")
                 self._format(candidate).write(candidate.scores_folder, document)
+                add_scores_to_card(candidate)
         except OSError as error:
             say(f"The scores could not be saved: {error}")
         return [cards[candidate] for candidate in self.candidates]

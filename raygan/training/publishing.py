@@ -1,10 +1,11 @@
 """What each checkpoint exports from the EMA weights: the model, samples, a score and the best model."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from PIL import Image
+from upath import UPath
 
 from raygan.data.photos import open_photo
 from raygan.data.subsets import Subset
@@ -13,6 +14,7 @@ from raygan.evaluation.samples import sample_sheet
 from raygan.evaluation.validation import Validation, Validator
 from raygan.inference.captions import typical_captions
 from raygan.inference.model import Model
+from raygan.inference.model_card import describe, write_card
 from raygan.inference.model_folder import (
     ENCODERS,
     Card,
@@ -28,6 +30,7 @@ from raygan.networks.system import System, photo_parts
 from raygan.objectives import LOSSES
 from raygan.recipes.declared import corrector_phase, first_phase_to_train, trains_regions
 from raygan.training.best import keep_best
+from raygan.training.origin import origin_of
 from raygan.training.run import Best, Run
 from raygan.training.saver import Write
 
@@ -89,17 +92,23 @@ class Publisher:
         metadata = {"phase": self._phase, "step": str(step)}
 
         earlier = self._earlier_best(step) if validation else {}
+        scored = {
+            task: Best(phase=self._phase, step=step, score=score, samples=self._samples)
+            for task, score in (validation.by_task if validation else {}).items()
+        }
 
         def write() -> None:
             write_model(run.model_folder, card, weights, metadata)
-            if validation:
-                scored = {
-                    task: Best(phase=self._phase, step=step, score=score, samples=self._samples)
-                    for task, score in validation.by_task.items()
-                }
+            self._write_card(run.model_folder, step, scored)
+            if scored:
                 keep_best(run, card, weights, scored, earlier)
+                if any(best == scored.get(task) for task, best in run.best().items()):
+                    self._write_card(run.best_folder, step, run.best())
 
         return write
+
+    def _write_card(self, folder: UPath, step: int, scored: Mapping[str, Best]) -> None:
+        write_card(folder, describe(self._model, origin_of(self._run, self._phase, step, scored)))
 
     def _earlier_best(self, step: int) -> dict[str, Best]:
         """The scores in `best/`, measured again if the sample count changed. A smaller picture size loses."""

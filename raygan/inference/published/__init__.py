@@ -1,8 +1,9 @@
 """`raygan import`: the checkpoints of public projects, as raygan's own folders."""
 
 from raygan.errors import RayganError
-from raygan.files import locate
-from raygan.inference.model_folder import snapshot, write_encoders, write_model
+from raygan.inference.model import Model
+from raygan.inference.model_card import Origin, describe, write_card
+from raygan.inference.model_folder import new_folder, snapshot, write_encoders, write_model
 from raygan.inference.published import attngan, df_gan, galip
 from raygan.inference.published.checkpoints import Files, Importer, read_weights, some
 from raygan.inference.published.damsm import Damsm
@@ -12,15 +13,17 @@ IMPORTERS: list[Importer] = [
     df_gan.IMPORTER,
     galip.IMPORTER,
 ]
+_ORIGIN = Origin(
+    data="The checkpoint's authors chose its data. Their terms, and those of the data, apply to it.",
+    training="`raygan import` converted it from a published checkpoint. `model.json` has its settings.",
+)
 
 
 def import_published(files: Files, out: str) -> str:
     """Write a model, or without a generator a pair of encoders. Returns what it was."""
-    folder = locate(out)
     if not (files.generator or files.image_encoder):
         raise RayganError("Give --generator to make a model, or --image-encoder to make a pair of encoders.")
-    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
-        raise RayganError(f"{out} is not empty. Give a new folder to --out.")
+    folder = new_folder(out)
     if not files.generator:
         damsm = Damsm(files)
         write_encoders(folder, *damsm.pair())
@@ -36,5 +39,6 @@ def import_published(files: Files, out: str) -> str:
     except (KeyError, IndexError, ValueError) as error:  # A missing tensor, or shapes that give bad settings.
         raise RayganError(f"{files.generator} is not {importer.kind}: it holds {some(weights)}.") from error
     write_model(folder, card, snapshot(system.state_dict()), {})
+    write_card(folder, describe(Model(card, system), _ORIGIN))
     words = f", with {len(card.vocabulary):,} words" if files.vocabulary else ""
     return f"{card.recipe} at {card.networks.image_size} px{words}"
