@@ -14,6 +14,7 @@ from raygan.cli import (
     bench,
     compare,
     demo,
+    export,
     pictures,
     prepare,
     published,
@@ -48,6 +49,7 @@ for command in (
     ablate.ablate,
     tune.tune,
     published.import_,
+    export.export,
     bench.bench,
 ):
     name = command.__name__.rstrip("_")

@@ -1,0 +1,1 @@
+"""`raygan export`: a model as ONNX graphs, with the code that runs them without torch."""
