@@ -22,7 +22,7 @@ from raygan.evaluation.scorecard import Score, Scorecard
 from raygan.evaluation.table_files import as_csv, as_latex, escape_latex
 from raygan.evaluation.tables import ACROSS_SEEDS, WITHIN_RUN, tabulate
 from raygan.recipes.ablation import read_ablation
-from raygan.settings import MAX_SEED
+from raygan.seeds import MAX_SEED
 from tests.training import copy_of, small_words, train_here
 
 ODD_NAMES = ["+ACM", "[a] 50% & $x_1^2$ #1", r"*\input{absent} ~ <b>|", "λ ≥ 5, naïve --\nnew"]

@@ -17,7 +17,8 @@ from raygan.evaluation.comparison import Comparison
 from raygan.files import locate
 from raygan.recipes.ablation import read_ablation
 from raygan.recipes.declared import may_change
-from raygan.settings import MAX_SEED, flatten
+from raygan.seeds import MAX_SEED
+from raygan.settings import flatten
 from raygan.training.planning import TrainRequest
 from raygan.training.run import OWN_STORE, RUN, Run
 

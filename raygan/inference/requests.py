@@ -139,10 +139,11 @@ def batch_of(requests: Sequence[PictureRequest]) -> dict[str, NDArray[Any]]:
     longest = max(len(request.tokens) for request in requests)
     tokens = [request.tokens + [PADDING] * (longest - len(request.tokens)) for request in requests]
     squares = [request.photo for request in requests if request.photo is not None]
-    return {
+    batch: dict[str, NDArray[Any]] = {
         "tokens": np.array(tokens, np.int64),
         "boxes": np.array([request.box for request in requests], np.float32),
-    } | ({"photos": np.stack(squares)} if squares else {})
+    }
+    return batch | {"photos": np.stack(squares)} if squares else batch
 
 
 def seed_after(seed: int, steps: int = 1) -> int:
