@@ -28,7 +28,7 @@ from tests.training import copy_of, small_words, train_here
 ODD_NAMES = ["+ACM", "[a] 50% & $x_1^2$ #1", r"*\input{absent} ~ <b>|", "λ ≥ 5, naïve --\nnew"]
 
 
-def made_up(values_by_row, keys=("fid", "r_precision")):
+def made_up(values_by_row, keys=("fid", "r_precision"), of_tasks=("text",)):
     """Every score has the given values, and R-precision a spread of 0.5 within each run."""
 
     def row(value):
@@ -38,7 +38,7 @@ def made_up(values_by_row, keys=("fid", "r_precision")):
         }
 
     def run(seed, value):
-        tasks = {"text": {"model": row(value), "real photos": row(0.25)}}
+        tasks = {task: {"model": row(value), "real photos": row(0.25)} for task in of_tasks}
         return ScoredRun(
             folder="", seed=seed, scorecard=Scorecard(model={}, data={}, tasks=tasks, left_out=[])
         )
@@ -92,7 +92,7 @@ def test_a_name_stays_text_in_latex():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles_with_no_package_and_fits_the_page(tmp_path):
-    comparison = made_up({"+both": [-0.1, 0.2], "memory": [0.3, 0.4]}, TASK_COLUMNS["text"])
+    comparison = made_up({"+both": [-0.1, 0.2], "memory": [0.3, 0.4]}, COLUMNS, TASK_COLUMNS)
     (tmp_path / "wide.tex").write_text(as_latex(comparison))
     (tmp_path / "odd.tex").write_text(as_latex(made_up(dict.fromkeys(ODD_NAMES, (1, 2)))))
     (tmp_path / "paper.tex").write_text(

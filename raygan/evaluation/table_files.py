@@ -14,7 +14,7 @@ from raygan.evaluation.tables import Cell, Table, tabulate
 # Each file starts with its line, by which a later command knows that it may replace the file.
 CSV_HEADER = "task,row,kind,score,mean,std_across_seeds,seeds,std_within_run,samples,notes"
 LATEX_HEADER = "% Written by raygan, which replaces this file when it is run again."
-SCORES_ACROSS = 4  # As many as fit the text width of the article class.
+LINE_CHARACTERS = 84  # About as many as fit the text width of the article class, at this size.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 # What pylatexenc leaves, although LaTeX would print another character for it.
 _MISPRINTED = {r"\|": r"\\textbar", "`": r"\\textasciigrave", "-(?=-)": "-{}"}
@@ -55,7 +55,7 @@ def as_latex(comparison: Comparison) -> str:
             "".join(rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom"))
         )
         lines.append(rf"\caption{{{escape_latex(_caption(comparison, table, spread))}}}")
-        for keys in itertools.batched(table.columns, SCORES_ACROSS):
+        for keys in _blocks(table):
             lines += _tabular(table, keys)
         lines.append(r"\end{table}")
     return "\n".join(lines) + "\n"
@@ -95,6 +95,20 @@ def _caption(comparison: Comparison, table: Table, spread: str) -> str:
     if any(cell.is_best for cell in cells):
         sentences.append("The best value is bold.")
     return " ".join(sentences)
+
+
+def _blocks(table: Table) -> list[list[str]]:
+    """The scores, in groups that each fit across the page."""
+    room, used = LINE_CHARACTERS - max(len(row.name) for row in table.rows), 0
+    blocks: list[list[str]] = []
+    for key, column in table.columns.items():
+        width = 2 + max(len(column.title), *(len(row.cells[key].text) + 1 for row in table.rows))
+        if not blocks or used + width > room:
+            blocks.append([])
+            used = 0
+        blocks[-1].append(key)
+        used += width
+    return blocks
 
 
 def _tabular(table: Table, keys: Sequence[str]) -> Iterator[str]:
