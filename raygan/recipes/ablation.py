@@ -1,7 +1,7 @@
 """An ablation: some rows, each a recipe with a few settings changed."""
 
 from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import yaml
 from pydantic import Field, field_validator
@@ -48,7 +48,7 @@ def read_ablation(name: str) -> Ablation:
 
 def _refuse_repeated_labels(path: UPath) -> None:
     """YAML would keep the last of them, and lose a row."""
-    document = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+    document = cast(yaml.MappingNode, yaml.compose(path.read_bytes(), yaml.SafeLoader))
     labels = Counter(
         label.value for key, rows in document.value if key.value == "rows" for label, _ in rows.value
     )
