@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from raygan.data.records import File, Item, Record, Skipped, Unread, changed
@@ -41,9 +40,10 @@ class _Lists:
     """A list may give a photo's path with fewer or more folders than it has here, and without its suffix."""
 
     def __init__(self, lists: dict[File, list[tuple[str, str]]]) -> None:
-        self._entries: dict[str, _Mentions] = defaultdict(dict)
-        self._ends: dict[str, _Mentions] = defaultdict(dict)
-        self._classes: dict[str, _Mentions] = defaultdict(dict)
+        self._entries: dict[str, _Mentions] = {}
+        self._ends: dict[str, _Mentions] = {}
+        self._classes: dict[str, _Mentions] = {}
+        self._shared: dict[tuple[tuple[str, str], ...], _Mentions] = {}
         self._examples = {file: entries[0][0] for file, entries in lists.items()}
         self._claims: dict[str, tuple[str, bool]] = {}
         self._applied: set[File] = set()
@@ -61,12 +61,12 @@ class _Lists:
             for name, split in entries:
                 key = _key(name)
                 key = key.lstrip("/").removeprefix(common) if is_absolute(key) else key
-                if says_classes or (key == name.lower() and not key.isdigit()):
-                    _mention(self._classes[key], split, file)
+                if says_classes or (key == name.lower() and "/" not in key and not key.isdigit()):
+                    self._mention(self._classes, key, split, file)
                 if not says_classes:
-                    _mention(self._entries[key], split, file)
+                    self._mention(self._entries, key, split, file)
                     for end in tails(key)[1:]:
-                        _mention(self._ends[end], split, file)
+                        self._mention(self._ends, end, split, file)
 
     def applied(self, items: Iterable[Item], is_one_split: bool) -> Iterator[Item]:
         """A list that names no photo here is an error, unless every photo's split is known without it."""
@@ -88,6 +88,13 @@ class _Lists:
                 raise cannot_apply(
                     file, f"it names no photo that has a caption here (its first is {example!r:.80})"
                 )
+
+    def _mention(self, index: dict[str, _Mentions], key: str, split: str, file: File) -> None:
+        """Millions of names share a few combinations of lists, so each combination is stored once."""
+        old = index.get(key, {})
+        if split not in old or _is_superseded(old[split]):
+            new = old | {split: file}
+            index[key] = self._shared.setdefault(tuple((name, own.path) for name, own in new.items()), new)
 
     def _mentions(self, path: str, label: str | None) -> tuple[str | None, _Mentions]:
         """With the entry that is the end of the path, if there is one."""
@@ -122,11 +129,6 @@ class _Lists:
                 "Change one of them."
             )
         return own
-
-
-def _mention(mentions: _Mentions, split: str, file: File) -> None:
-    if split not in mentions or _is_superseded(mentions[split]):
-        mentions[split] = file
 
 
 def _is_superseded(file: File) -> bool:
