@@ -84,7 +84,7 @@ def _on_ray(
             rows = [{"key": key, "thumbnail": content} for key, content in window]
             batches = ray.data.from_items(rows, override_num_blocks=count)
             batches.context.enable_progress_bars = False
-            captioned = batches.map_batches(
+            captioned: Any = batches.map_batches(
                 _Worker,
                 fn_constructor_args=[model],
                 batch_size=None,

@@ -54,7 +54,8 @@ def _among_all(source: Source, files: list[File]) -> Found:
     """It gives up after so many files that are no use. The loose kinds are tried last, largest first."""
     # Flickr8k ships its captions a second time, as lemmas.
     loose = [file for file in files if _is_loose(file) and ".lemma." not in file.name]
-    fitting, others, errors, complaints = [], [], [], []
+    fitting: list[PhotoTable] = []
+    others, errors, complaints = [], [], []
     candidates = [*itertools.filterfalse(_is_loose, files), *sorted(loose, key=lambda file: -file.size)]
     for tried, file in enumerate(candidates):
         if tried - len(fitting) == MAX_TABLES_TRIED:
