@@ -175,8 +175,8 @@ import itertools, sys, time, urllib.request, ray
 from ray import serve
 from raygan import RayganError
 from raygan.cluster.preparing import BLOCK_PHOTOS, BLOCKS_HERE, ClusterWorkers
-from raygan.data.prepare import prepare
 from raygan.data.sources import drawn
+from raygan.files import locate
 from raygan.serve import app
 
 def photos():
@@ -187,7 +187,8 @@ def photos():
     print("preparing got", ray.cluster_resources()["CPU"], "core")
 
 ray.init()
-prepare(photos(), sys.argv[3], workers=ClusterWorkers())
+with ClusterWorkers().staging(locate(sys.argv[3])) as staging:
+    sum(1 for _ in ClusterWorkers().stage(photos(), 384, staging))
 try:
     app({"model": sys.argv[1], "gpus": 1})
 except RayganError as error:
