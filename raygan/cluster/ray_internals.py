@@ -109,8 +109,8 @@ def is_started_by_this_program() -> bool:
 
     if worker.global_worker.mode != ray.WORKER_MODE:
         return bool(worker._global_node and worker._global_node.is_head())
-    job = ray.get_runtime_context().get_job_id()
-    drivers = [each["DriverPid"] for each in state.jobs() if each["JobID"] == job]
+    here = ray.get_runtime_context().get_job_id(), ray.util.get_node_ip_address()
+    drivers = [job["DriverPid"] for job in state.jobs() if (job["JobID"], job["DriverIPAddress"]) == here]
     return any(
         process.name() == "raylet" and process.ppid() in drivers for process in psutil.Process().parents()
     )
