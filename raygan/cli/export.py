@@ -2,6 +2,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from raygan.api.status import StatusLine
 from raygan.cli.options import ModelPath
 from raygan.errors import RayganError
 
@@ -15,8 +16,6 @@ def export(
 ) -> None:
     """Write a model as ONNX graphs that run without torch."""
     from importlib.util import find_spec
-
-    from raygan.cli.status import StatusLine
 
     if not all(map(find_spec, _LIBRARIES)):
         raise RayganError("Exporting needs the ONNX libraries. Run: pip install onnxruntime onnxscript")

@@ -1,3 +1,0 @@
-from raygan.api.status import StatusLine
-
-__all__ = ["StatusLine"]
