@@ -1,5 +1,6 @@
 """Sweeps on a real, embedded Ray."""
 
+import os
 import signal
 import tempfile
 from pathlib import Path
@@ -59,7 +60,8 @@ def test_ctrl_c_saves_the_trials_and_leaves_no_temporary_folder(store, finished_
         tmp_path,
         "recipe: dm-gan\nmethod: grid\ncpus_per_worker: 2\nsearch: {loss.kl: {values: [1, 2, 3]}}",
     )
-    words += [f"{name}={finished_run.folder}" for name in ("validation.judge", "pretrained.encoders")]
+    relative = os.path.relpath(finished_run.folder)  # A trial has another working directory.
+    words += [f"{name}={relative}" for name in ("validation.judge", "pretrained.encoders")]
     words += [
         *(word for word in small_words("dm-gan") if not word.startswith("matching.")),
         "max_steps=null",

@@ -146,7 +146,8 @@ def _settings_for(
         overrides = recipes.design_for(request.recipe, earlier.generator.kind) | overrides
     if request.resolution:
         overrides |= recipes.at_resolution(request.recipe, size, overrides, request.resolution)
-    asked = _with_absolute_paths(recipes.resolve(request.recipe, size, overrides, strict=strict))
+    asked = recipes.resolve(request.recipe, size, overrides, strict=strict)
+    asked = asked.changed(absolute_paths(asked))
     if asked.validation.judge:
         read_encoders(asked.validation.judge)
     explicit = recipes.explicit_names(request.recipe, size, overrides)
@@ -162,15 +163,15 @@ def _settings_for(
     return settings, words, explicit
 
 
-def _with_absolute_paths(settings: Settings) -> Settings:
-    """Workers have a different working directory."""
+def absolute_paths(settings: Settings) -> dict[str, str]:
+    """The settings that are paths. Workers and trials have a different working directory."""
     paths = {
         f"pretrained.{name}": source
         for name, source in settings.pretrained
         if source and (name in ("encoders", "model") or is_weights_file(source) or locate(source).is_dir())
     }
     paths["validation.judge"] = settings.validation.judge
-    return settings.changed({name: path and portable(path) for name, path in paths.items()})
+    return {name: portable(path) for name, path in paths.items() if path}
 
 
 def is_unused(folder: UPath) -> bool:

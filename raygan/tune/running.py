@@ -21,7 +21,7 @@ from raygan.seeds import MAX_SEED
 from raygan.training import trackers
 from raygan.training.checks import build_networks
 from raygan.training.data_fit import fitted_to_photos, photo_side, refuse_unfit_data
-from raygan.training.planning import TrainRequest, WorkerRange, is_unused
+from raygan.training.planning import TrainRequest, WorkerRange, absolute_paths, is_unused
 from raygan.training.run import OWN_STORE, RUN, Run
 from raygan.training.tracking import send_unsent
 from raygan.tune import results
@@ -91,6 +91,7 @@ def _search(
         capacity = full_capacity().for_work_on(workers.device)
         at_once = max(capacity.room_for(workers.kind, workers.resources()[workers.kind]) // workers.most, 1)
         fixed: dict[str, object] = {"validation.judge": _scoring_encoders(space, trial_store, base, observer)}
+        fixed |= absolute_paths(space.base)
         if "micro_batches" not in space.baseline:
             fixed["micro_batches"] = space.base.micro_batches or space.sweep.workers
         base = replace(base, overrides=fixed)
