@@ -25,7 +25,7 @@ EXPORT = Format("export", runtime.MANIFEST, runtime.VERSION)
 TOLERANCE = 2  # Levels of 255.
 PACKAGE, REQUIREMENTS = (
     "raygan_onnx",
-    ("numpy>=2", "onnxruntime>=1.20", "pillow>=11", "rapidfuzz>=3.9", "regex"),
+    ("numpy>=2", "onnxruntime>=1.32", "pillow>=11", "rapidfuzz>=3.9", "regex"),
 )
 # The export's package is raygan's own source, so that the two cannot read a caption or a photo differently.
 _MODULES = {"__init__": "inference/exported/runtime", "files": "inference/exported/local_files"} | {
