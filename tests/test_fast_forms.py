@@ -58,7 +58,7 @@ def test_winograd_conv_and_a_gradient_penalty_through_it(batch, rows, columns, s
 
 @pytest.mark.parametrize("kind", [winograd.Conv3x3, UpsamplingConv])
 def test_a_wide_conv_takes_winograds_form_with_little_rounding_but_never_in_bfloat16(kind):
-    conv, features = kind(64, 64), torch.randn(2, 64, 32, 32)
+    conv, features = kind(128, 128), torch.randn(1, 128, 32, 32)
 
     def measured(is_faster):
         with mock.patch.object(winograd, "IS_FASTER", is_faster), FlopCounterMode(display=False) as counter:

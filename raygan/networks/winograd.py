@@ -16,9 +16,13 @@ from torch import Tensor, nn
 
 TILE = 4
 PIECE_TILES = 128  # Their transforms fit the cache.
-FEWEST_TILES, FEWEST_CHANNELS = 64, 64  # With fewer, the transforms cost more than they save.
-# Wider vectors speed up oneDNN's direct convs more than they do MKL's matrix products.
-IS_FASTER = torch.backends.cpu.get_cpu_capability() == "AVX2"
+_VECTORS = torch.backends.cpu.get_cpu_capability()
+# With fewer, the transforms cost more than they save.
+FEWEST_TILES, FEWEST_CHANNELS = 64, 64 if _VECTORS == "AVX2" else 128
+# With AMD's AVX-512, oneDNN's direct convs are several times as fast as MKL's matrix products.
+IS_FASTER = _VECTORS == "AVX2" or (
+    _VECTORS == "AVX512" and "Intel" in torch.cpu.get_capabilities()["cpu_name"]
+)
 
 # The paper's Bᵀ, G and A. Their rows are for the points 0, 1, -1, 2, -2 and infinity.
 _OF_INPUTS = (
