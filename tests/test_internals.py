@@ -82,3 +82,9 @@ def test_workers_on_one_machine_keep_ray_trains_timeout(said):
 
 def test_workers_that_die_as_they_start_are_reported(said):
     assert "start gave up" in said
+
+
+def test_deepspeed_imports_no_mlflow():
+    code = "import sys, raygan.training.engine; assert 'mlflow.telemetry' not in sys.modules; "
+    code += "import importlib.util; assert importlib.util.find_spec('mlflow')"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,5 +1,7 @@
 """The `raygan` command. Each command imports its work when it runs, so that help is quick."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -75,6 +77,7 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    atexit.register(gc.freeze)  # Collecting torch's modules would add a second or two to the exit.
     words = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Users' names may be in any script.

@@ -1,16 +1,26 @@
 """Every private part of DeepSpeed that raygan uses, each with the test that fails if it changes."""
 
+import sys
 from typing import Any
 
-import deepspeed
 
+def import_deepspeed() -> Any:
+    """Without two things that raygan never uses.
 
-def skip_shared_memory_op() -> None:
-    """On a CPU, DeepSpeed would spend minutes compiling this optional op, and need a compiler.
+    Its autotuner imports MLflow if it can, which takes seconds and turns on MLflow's telemetry. And on a CPU,
+    it would spend minutes compiling an optional op, and need a compiler.
 
-    Tested by test_deepspeed_builds_no_shared_memory_op.
+    Tested by test_deepspeed_imports_no_mlflow and test_deepspeed_builds_no_shared_memory_op.
     """
+    modules: dict[str, Any] = sys.modules
+    is_hidden = modules.setdefault("mlflow", None) is None  # An entry of None makes its import fail.
+    try:
+        import deepspeed
+    finally:
+        if is_hidden:
+            del modules["mlflow"]
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    return deepspeed
 
 
 def link_optimizer_state(engine: Any) -> None:

@@ -7,27 +7,20 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import deepspeed
 import torch
 import torch.distributed as dist
-from deepspeed.utils import (
-    safe_get_full_grad,
-    safe_get_full_optimizer_state,
-    safe_set_full_grad,
-    safe_set_full_optimizer_state,
-)
 from torch import Tensor, nn
 
 from raygan.environment import LOOPBACK
 from raygan.settings import Schedule
-from raygan.training.deepspeed_internals import link_optimizer_state, skip_shared_memory_op
+from raygan.training.deepspeed_internals import import_deepspeed, link_optimizer_state
 from raygan.training.muon import Muon, hidden_matrices
 from raygan.training.runtime import Runtime
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 _BUCKET_VALUES = 2**24  # DeepSpeed's own buckets take 2 GB each, more than ZeRO could save here.
 
-skip_shared_memory_op()
+deepspeed = import_deepspeed()
 deepspeed.utils.logger.setLevel(logging.ERROR)
 
 
@@ -97,10 +90,10 @@ class Engine:
         self._engine.backward(loss)
         if clipping and self._engine.is_gradient_accumulation_boundary():
             weights, most = clipping
-            gradients = [safe_get_full_grad(weight) for weight in weights]
+            gradients = [deepspeed.utils.safe_get_full_grad(weight) for weight in weights]
             scale = (most / (nn.utils.get_total_norm(gradients) + 1e-6)).clamp(max=1)
             for weight, gradient in zip(weights, gradients, strict=True):
-                safe_set_full_grad(weight, gradient * scale)
+                deepspeed.utils.safe_set_full_grad(weight, gradient * scale)
         self._engine.step()
 
     def set_trainable(self, trainable: bool) -> None:
@@ -127,7 +120,11 @@ class Engine:
             own = self._adam.state[self._shard if self._is_sharded else weight]
             state[f"{name}/step"] = own["step"]
             for key in _MOMENTS:
-                whole = safe_get_full_optimizer_state(weight, key) if self._is_sharded else own[key]
+                whole = (
+                    deepspeed.utils.safe_get_full_optimizer_state(weight, key)
+                    if self._is_sharded
+                    else own[key]
+                )
                 state[f"{name}/{key}"] = whole
         return state
 
@@ -146,7 +143,7 @@ class Engine:
             link_optimizer_state(self._engine)
         for (name, weight), key in itertools.product(self._weights.items(), _MOMENTS):
             if self._is_sharded:
-                safe_set_full_optimizer_state(weight, optimizer_state[f"{name}/{key}"], key)
+                deepspeed.utils.safe_set_full_optimizer_state(weight, optimizer_state[f"{name}/{key}"], key)
             else:
                 self._adam.state[weight][key].copy_(optimizer_state[f"{name}/{key}"])
 
