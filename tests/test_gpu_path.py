@@ -84,9 +84,9 @@ def flops_for_an_image(recipe):
 
 
 def test_paper_size_steps_are_within_their_arithmetic():
-    assert 150e9 < flops_for_an_image("dm-gan") <= 180e9
-    assert flops_for_an_image("swift") <= flops_for_an_image("dm-gan") / 3
-    assert flops_for_an_image("df-gan") < flops_for_an_image("dm-gan")
+    assert 150e9 < (of_dm_gan := flops_for_an_image("dm-gan")) <= 180e9
+    assert flops_for_an_image("swift") <= of_dm_gan / 3
+    assert flops_for_an_image("df-gan") < of_dm_gan
 
 
 @pytest.mark.parametrize("phase", PHASES)

@@ -5,6 +5,7 @@ import functools
 import itertools
 import logging
 import pickle
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -25,6 +26,7 @@ BLOCK_PHOTOS, BLOCK_BYTES = 128, 8 * 2**20
 WINDOW_BYTES, WINDOW_BLOCKS = 256 * 2**20, 256
 # While the cluster has no free core, the driver does this many blocks and then checks again.
 BLOCKS_HERE = 8
+RELEASE_SECONDS = 10
 
 
 def prepare_anywhere(items: Iterable[Item], out: UPath, observer: Observer, photo_side: int) -> Store:
@@ -78,18 +80,26 @@ def _write(staging: Staging, shards: list[Shard]) -> tuple[list[int], list[Shard
 def _in_order[Result](work: Callable[[Any], Result], blocks: Iterator[bytes]) -> Iterator[Result]:
     """Each block's result. The order makes the store the same for any cluster."""
     with connected(), contextlib.ExitStack() as stack:
-        import ray
-
         for number in itertools.count():
-            has_cores = ray.available_resources().get("CPU", 0) >= 1
+            has_cores = _has_free_core()
             if not (window := _next_window(blocks, WINDOW_BLOCKS if has_cores else BLOCKS_HERE)):
                 return
             if number == 1 and not has_cores:  # A smaller source is done before a node could start.
                 stack.callback(_ask_for_nodes())
             if len(window) > 1 and has_cores:
                 yield from _map_window(work, window)
+                # Ray keeps a finished task's core for a moment, which would look like someone else's work.
+                deadline = time.monotonic() + RELEASE_SECONDS
+                while not _has_free_core() and time.monotonic() < deadline:
+                    time.sleep(0.05)
             else:  # Quicker here than waiting for Ray Data to start or to find a core.
                 yield from (work(pickle.loads(block)) for block in window)
+
+
+def _has_free_core() -> bool:
+    import ray
+
+    return ray.available_resources().get("CPU", 0) >= 1
 
 
 def _ask_for_nodes() -> Callable[[], object]:
