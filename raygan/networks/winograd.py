@@ -94,30 +94,35 @@ class _Tiling(NamedTuple):
         return F.pad(maps, [self.border] * 4) if self.border else maps
 
     def pieces(self, padded: Tensor) -> tuple[Tensor, ...]:
-        """Views of some rows of tiles: [pixel's row, pixel's column, batch, row, column, channels]."""
+        """Views of some rows of tiles: [batch, row, column, pixel's row, pixel's column, channels]."""
         side = self.stride + 2 * self.border
-        tiles = padded.unfold(2, side, self.stride).unfold(3, side, self.stride).permute(4, 5, 0, 2, 3, 1)
-        return tiles.split(math.ceil(PIECE_TILES / (tiles.shape[2] * tiles.shape[4])), dim=3)
+        tiles = padded.unfold(2, side, self.stride).unfold(3, side, self.stride).movedim(1, -1)
+        return tiles.split(math.ceil(PIECE_TILES / (len(tiles) * tiles.shape[2])), dim=1)
 
     def read(self, maps: Tensor) -> Iterator[Tensor]:
         """Each piece as [points, tiles, channels]."""
         for piece in self.pieces(self.padded(maps)):
-            points = self.transform @ piece.reshape(self.transform.shape[1], -1)
-            yield points.view(len(points), -1, maps.shape[1])
+            tiles = piece.reshape(-1, self.transform.shape[1], maps.shape[1])
+            yield _tile_by_tile(self.transform, tiles).transpose(0, 1)
 
     def write(self, pieces: Iterator[Tensor], maps: Tensor) -> None:
         """The transpose of `read`, so tiles add up where they overlap."""
         padded = self.padded(maps).zero_() if self.border else maps
         for place, points in zip(self.pieces(padded), pieces, strict=True):
-            tiles = (self.transform.T @ points.flatten(1)).view(place.shape)
+            tiles = _tile_by_tile(self.transform.T, points.transpose(0, 1)).view(place.shape)
             if not self.border:
                 place.copy_(tiles)
                 continue
             # Within one of these quarters, no two tiles overlap.
-            for quarter in itertools.product([slice(self.stride), slice(self.stride, None)], repeat=2):
-                place[quarter].add_(tiles[quarter])
+            for rows, columns in itertools.product([slice(self.stride), slice(self.stride, None)], repeat=2):
+                place[..., rows, columns, :].add_(tiles[..., rows, columns, :])
         if self.border:
             maps.copy_(padded[..., self.border : -self.border, self.border : -self.border])
+
+
+def _tile_by_tile(transform: Tensor, tiles: Tensor) -> Tensor:
+    """Each small product fits the nearest cache, which one wide product for all the tiles would not."""
+    return transform.expand(len(tiles), -1, -1).bmm(tiles)
 
 
 @functools.cache
