@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from raygan import RayganError
 from raygan.data.records import Skipped
 from raygan.data.sources import read_source
-from tests.sources import delimited, json_lines, shade, splits, write
+from tests.sources import captions, delimited, json_lines, shade, splits, write
 
 NAMES = {number: f"{('cat', 'dog')[number % 2]}/p {number}" for number in range(6)}
 CAPTIONS = {
@@ -51,6 +51,17 @@ LISTS = {
     "one JSON": lambda lists: {"split.json": json.dumps(lists)},
     "JSON by name": lambda lists: {"splits.json": json.dumps(dict(each_with_split(lists)))},
     "one table": lambda lists: {"splits.csv": delimited(each_with_split(lists), ("image", "split"))},
+    "any table": lambda lists: {"info.csv": delimited(each_with_split(lists), ("image", "split"))},
+    "any JSON Lines": lambda lists: {
+        "info.jsonl": json_lines({"image": name, "split": split} for name, split in each_with_split(lists))
+    },
+    "any JSON": lambda lists: {
+        "info.json": json.dumps({s: [f"{name}.png" for name in names] for s, names in lists.items()})
+    },
+    "JSON objects": lambda lists: {
+        f"pets_{s}.json": json.dumps({"images": [f"{name}.png" for name in names]})
+        for s, names in lists.items()
+    },
     "a column each": lambda lists: {f"{s}.csv": lines(["filename", *names]) for s, names in lists.items()},
     "no suffix": lambda lists: {f"splits/{split}": lines(names) for split, names in lists.items()},
     "on one line": lambda lists: {f"{split}.txt": str(names) for split, names in lists.items()},
@@ -105,7 +116,13 @@ def test_lists_count_beside_a_named_table_and_inside_a_sorted_archive(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("column", "cells"), [("data set", ("Train", "test")), ("is_train", (True, False)), ("Is test", (0, 1))]
+    ("column", "cells"),
+    [
+        ("data set", ("Train", "test")),
+        ("is_train", (True, False)),
+        ("is_training_image", (1, 0)),
+        ("Is test", (0, 1)),
+    ],
 )
 def test_a_column_of_splits_under_another_name(tmp_path, column, cells):
     table = delimited([(f"{n}.png", cell, "train") for n, cell in enumerate(cells)], ("file", column, "text"))
@@ -136,6 +153,33 @@ def test_folders_that_differ_by_a_splits_name(tmp_path, folders, expected):
     files = {f"{folder}/1.png": shade(number) for number, folder in enumerate(folders)}
     write(tmp_path, files | {f"{folder}/1.txt": "a" for folder in folders})
     assert splits(tmp_path) == dict(enumerate(expected))
+
+
+@pytest.mark.parametrize(
+    "folders", [("images", "test_images"), ("images/train", "images/test"), ("trainA", "testA")]
+)
+def test_a_splits_table_describes_the_photos_in_that_splits_folder(tmp_path, folders):
+    for number, (split, folder) in enumerate(zip(("train", "test"), folders, strict=True)):
+        write(
+            tmp_path,
+            {f"{folder}/1.png": shade(number), f"{split}.csv": delimited([("1.png", f"pet {number}")])},
+        )
+    assert captions(tmp_path) == {0: ["pet 0"], 1: ["pet 1"]}
+    assert splits(tmp_path) == {0: "train", 1: "test"}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"id": 0, "img_id": 1, "text": "a pet"}, "id and img_id could each hold the photos"),
+        ({"image": "1.png", "prompt": "Describe it.", "response": "a pet"}, "prompt and response could each"),
+        ({"image": "1.png", "text": "a pet", "partition": 2}, "has partition '2'"),
+    ],
+)
+def test_a_column_of_unclear_meaning_is_refused(tmp_path, row, message):
+    write(tmp_path, {"0.png": shade(0), "1.png": shade(1), "pets.jsonl": json_lines([row])})
+    with pytest.raises(RayganError, match=message):
+        splits(tmp_path)
 
 
 def test_a_photo_of_a_train_and_notes_on_training_are_no_lists(tmp_path):

@@ -17,7 +17,7 @@ SAMPLE_ROWS = 50
 IMAGE_NAMES = {"image", "images", "img", "photo", "picture", "file", "path", "jpg", "png", "bytes"} | {
     start + end for start in ("image", "img", "photo", "file") for end in ("name", "path", "file", "filename")
 }
-IMAGE_IDS = {"imageid", "photoid", "id", "name"}
+IMAGE_IDS = {"imageid", "imgid", "photoid", "pictureid", "id", "name"}
 # A column of an earlier group is preferred. Two of one group are ambiguous.
 _CAPTIONS = (
     {"caption", "text", "prompt"},
@@ -25,14 +25,16 @@ _CAPTIONS = (
     {"txt", "cap", "raw"},
     {"conversation", "message", "output", "response"},
 )
+_ANSWERS = {"response", "output", "answer"}
 _LABELS = ("label", "class", "classname", "category", "cls")
-_SPLITS = ("split", "subset", "set")
+_SPLITS = ("split", "subset", "set", "partition", "datasplit")
 _YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
 _FLAGGED_SPLITS = {
     name: dict.fromkeys(_YES, yes) | dict.fromkeys(_NO, no)
     for name, yes, no in (
         ("istrain", "train", "test"),
         ("istraining", "train", "test"),
+        ("istrainingimage", "train", "test"),
         ("istest", "test", "train"),
     )
 }
@@ -163,6 +165,8 @@ def _caption_columns(table: str, first: Mapping[str, Sequence[Any]], hints: Hint
     # Where captions are to be written, a column such as `camera` is no reason not to.
     wordy = [] if hints.writes_captions else [name for name in first if _is_wordy(name, first[name])]
     found = next(filter(None, (*outer, *inner, [name for name in wordy if "." not in name], wordy)), [])
+    if any(_last_key(column) == "prompt" for column in found):  # It may be a question about the photo.
+        found = [*found, *(name for name in _by_name(first, _ANSWERS)[0] if _is_wordy(name, first[name]))]
     if len({_family(column_key(column)) for column in found}) > 1:
         raise _ambiguous(table, found, "captions")
     return found

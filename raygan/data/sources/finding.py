@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from raygan.data.records import File
 from raygan.data.sources.listing import Listing, is_absolute, plain_name, stem, tails
+from raygan.data.sources.split_names import SplitFolders, split_in_name
 from raygan.files import is_local
 
 ABSENT, AMBIGUOUS = "listed, but the photo is absent", "several photos have that name"
@@ -12,7 +13,9 @@ ELSEWHERE = "the photo is at another address; download it first"
 _USUAL_FOLDERS = ("images", "photos", "img", "imgs")
 
 
-def find_photos(names: Collection[str], table: File, images: Listing) -> dict[str, File | str]:
+def find_photos(
+    names: Collection[str], table: File, images: Listing, split_folders: SplitFolders
+) -> dict[str, File | str]:
     """Each name's file, or why it has none.
 
     One lookup rule applies to the whole table, so a missing photo never matches one in another folder.
@@ -35,6 +38,11 @@ def find_photos(names: Collection[str], table: File, images: Listing) -> dict[st
     paths = {name: path for name, path in paths.items() if name not in found}
 
     whole = images.photos_by_path
+    is_beside = any(
+        posixpath.normpath(posixpath.join(home, path)).lower() in whole for path in paths.values()
+    )
+    if not is_beside and (own := _in_own_split(paths.values(), table, images, split_folders)):
+        return found | {name: _choose(path, own) for name, path in paths.items()}
     folders = (home, stem(table.name), *(posixpath.join(home, folder) for folder in _USUAL_FOLDERS), "")
     readings = (
         {name: posixpath.normpath(posixpath.join(top, path)) for name, path in paths.items()}
@@ -56,6 +64,23 @@ def find_photos(names: Collection[str], table: File, images: Listing) -> dict[st
     chosen = {name: _choose(path, ends) for name, path in paths.items()}
     return found | {
         name: ABSENT if _has_own_table(file, table, images) else file for name, file in chosen.items()
+    }
+
+
+def _in_own_split(
+    paths: Collection[str], table: File, images: Listing, folders: SplitFolders
+) -> dict[str, list[File]]:
+    """The 1.jpg of test.csv is the one in `test_images`, though `images` may have one too."""
+    if (split := split_in_name(table.name)) not in folders.splits:
+        return {}
+    return {
+        path: own
+        for path in map(str.lower, paths)
+        if (
+            own := [
+                file for file in images.photos_by_tail.get(path, []) if folders.split_of(file.name) == split
+            ]
+        )
     }
 
 

@@ -23,6 +23,13 @@ _SETTINGS = (".yaml", ".yml", ".toml")
 _SAYS_SPLIT = {"split", "splits", "partition"}
 _SAYS_LIST = {"filenames", "filelist", "names", "ids", "list", "files"}
 _MAY_BE_SPLIT = re.compile("|".join([*SPLIT_WORDS, *_SAYS_SPLIT]))
+_SPLIT_WORD = "|".join(SPLIT_WORDS)
+_STATES_SPLITS = re.compile(
+    rf"""(?: .*,|.*;|.*\t|\W* ) "?split"? (?: [,;\t].*|\r? ) \n (?s:.*) \b(?:{_SPLIT_WORD})\b  # A column.
+    | .* "split": \s* "(?:{_SPLIT_WORD})"  # A field.
+    | \W* "(?:{_SPLIT_WORD})": \s* \[ \s* "{PHOTO_PATTERN}"  # A list for each.""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _NAME = re.compile(rf"({PHOTO_PATTERN}|[^\s,;]+)(?:[\s,;]+(.*))?", re.IGNORECASE)
 _NUMBER = re.compile(r"-?[\d.]+")
 _CELEBA_SPLITS = {"0": "train", "1": "validation", "2": "test"}
@@ -61,8 +68,19 @@ def may_be_split(file: File) -> bool:
         return False
     # COCO's instances_val2017.json is large, and no list of names.
     return not name.endswith(".json") or bool(
-        re.match(rb'[^{]{0,8}\[\s*["\d]', file.storage.cat_file(file.path, 0, 64))
+        re.match(rf'[^{{]{{0,8}}\[\s*["\d]|\W*\w+":\s*\[\s*"{PHOTO_PATTERN}"', _start(file), re.IGNORECASE)
     )
+
+
+def states_splits(file: File) -> bool:
+    """Whatever its name, as an info.csv with a `split` column. Folders may hold a JSON for each photo."""
+    name = file.name.lower()
+    is_table = name.endswith((".csv", ".tsv", ".jsonl")) or (name.endswith(".json") and "/" not in name)
+    return is_table and bool(_STATES_SPLITS.match(_start(file)))
+
+
+def _start(file: File) -> str:
+    return file.storage.cat_file(file.path, 0, 1024).decode("utf-8-sig", errors="replace")
 
 
 def read_split_file(file: File, source: Source) -> list[Entry] | None:

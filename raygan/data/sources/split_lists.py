@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from raygan.data.records import File, Item, Record, Skipped, Unread, changed
 from raygan.data.sources.listing import PHOTO_SUFFIXES, is_absolute, plain_name, stem, tails
 from raygan.data.sources.source import Source
-from raygan.data.sources.split_files import cannot_apply, may_be_split, read_split_file
+from raygan.data.sources.split_files import cannot_apply, may_be_split, read_split_file, states_splits
 from raygan.data.sources.split_names import split_in_name, words_in
 from raygan.errors import RayganError
 
@@ -24,7 +24,7 @@ def with_own_splits(items: Iterable[Item], source: Source, used: Collection[str]
         file.path: file
         for listing in source.split_listings
         for name, file in listing.files.items()
-        if name not in used and may_be_split(file)
+        if name not in used and (may_be_split(file) or states_splits(file))
     }
     lists = {file: entries for file in files.values() if (entries := read_split_file(file, source))}
     items = (_with_split(item, source.split_folders.split_of(_name(item))) for item in items)

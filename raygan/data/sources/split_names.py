@@ -43,11 +43,12 @@ PLAIN_WORDS = {
     *("set", "sets", "split", "splits", "partition", "index", "indices", "idx", "paths"),
 }
 _JOINED = re.compile(f"^({'|'.join(SPLIT_WORDS)})({'|'.join(PLAIN_WORDS)}|classes)$")
+_BEFORE_CAPITAL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def words_in(name: str) -> list[str]:
-    """In lower case, with `trainImages` and `testlist` taken apart."""
-    words = re.findall(r"[^\W\d_]+", name.lower())
+    """In lower case, with `trainA` and `testlist` taken apart."""
+    words = re.findall(r"[^\W\d_]+", _BEFORE_CAPITAL.sub(" ", name).lower())
     return " ".join(_JOINED.sub(r"\1 \2", word) for word in words).split()
 
 
@@ -79,6 +80,7 @@ class SplitFolders:
             for folder, split in group.items()
             if split and len(set(group.values())) > 1
         }
+        self.splits = {split for folder in folders if (split := self.split_of(f"{folder}/"))}
 
     def is_paired(self, folder: str) -> bool:
         return folder in self._splits

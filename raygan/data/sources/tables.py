@@ -29,7 +29,7 @@ class _Photo:
 
 class PhotoTable:
     def __init__(self, file: File, source: Source) -> None:
-        self.file, self._images = file, source.images
+        self.file, self._source = file, source
         self._table = table = read_table(file, source.hints)
         self.columns = table.columns
         sample = [row for _, row in itertools.islice(table.rows(table.columns), columns.SAMPLE_ROWS)]
@@ -84,7 +84,7 @@ class PhotoTable:
         rows = (row for _, row in self._table.rows([self.roles.image, self.roles.folder or self.roles.image]))
         named = (row for row in rows if not cells.photo_bytes(row.get(self.roles.image)))
         names = {name for row in named if (name := self._name(row, joins_folders))}
-        return find_photos(names, self.file, self._images) if names else {}
+        return find_photos(names, self.file, self._source.images, self._source.split_folders) if names else {}
 
     def _name(self, row: Row, joins_folder: bool) -> str:
         name = cells.photo_name(row.get(self.roles.image))
