@@ -192,3 +192,9 @@ def test_bench_prints_json_alone_and_needs_no_ray(tmp_path):
     result = json.loads(subprocess.check_output([sys.executable, "-m", "raygan", *words], cwd=tmp_path))
     assert result["batch_size"] == 4
     assert min(result[key] for key in ("images_per_second", "gflop_per_image", "peak_memory_gb")) > 0
+
+
+def test_a_command_that_loaded_triton_ends_quietly():
+    pytest.importorskip("triton")
+    code = "import triton, raygan.cli; raygan.cli.main(['--version'])"
+    assert not subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stderr

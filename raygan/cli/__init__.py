@@ -76,8 +76,14 @@ def _options(
     pass
 
 
+def _skip_last_collection() -> None:
+    """Collecting torch's modules would add a second or two to the exit."""
+    if "triton" not in sys.modules:  # It would list all its objects as leaks.
+        gc.freeze()
+
+
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    atexit.register(gc.freeze)  # Collecting torch's modules would add a second or two to the exit.
+    atexit.register(_skip_last_collection)
     words = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Users' names may be in any script.
