@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from raygan import RayganError
 from raygan.data.records import Skipped
-from raygan.data.sources import read_source
+from raygan.data.sources import Hints, read_source
 from tests.sources import captions, delimited, json_lines, shade, splits, write
 
 NAMES = {number: f"{('cat', 'dog')[number % 2]}/p {number}" for number in range(6)}
@@ -174,12 +174,40 @@ def test_a_splits_table_describes_the_photos_in_that_splits_folder(tmp_path, fol
         ({"id": 0, "img_id": 1, "text": "a pet"}, "id and img_id could each hold the photos"),
         ({"image": "1.png", "prompt": "Describe it.", "response": "a pet"}, "prompt and response could each"),
         ({"image": "1.png", "text": "a pet", "partition": 2}, "has partition '2'"),
+        ({"image": "1.png", "text": "a pet", "is_valid": True}, "give --split-column is_valid"),
+        ({"image": "1.png", "text": "a pet", "train": 0}, "give --split-column train"),
     ],
 )
 def test_a_column_of_unclear_meaning_is_refused(tmp_path, row, message):
     write(tmp_path, {"0.png": shade(0), "1.png": shade(1), "pets.jsonl": json_lines([row])})
     with pytest.raises(RayganError, match=message):
         splits(tmp_path)
+
+
+def test_an_unclear_flag_is_a_split_once_named_and_an_unknown_split_is_refused(tmp_path):
+    table = "image,text,is_valid,Usage\n0.png,a pet,False,Training\n1.png,a pet,True,PublicTest"
+    write(tmp_path, {"0.png": shade(0), "1.png": shade(1), "c.csv": table})
+    items = read_source(tmp_path, Hints(split_column="is_valid"))
+    assert [item.split for item in items] == ["train", "validation"]
+    with pytest.raises(RayganError, match="has Usage 'PublicTest'"):
+        splits(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [(("train_1", "test_1_aligned"), ["train", "test"]), (("train_1", "test_tube", "bus_1"), [None] * 3)],
+)
+def test_a_split_in_every_photos_name(tmp_path, names, expected):
+    for number, name in enumerate(names):
+        write(tmp_path, {f"{name}.png": shade(number), f"{name}.txt": "a pet"})
+    assert splits(tmp_path) == dict(enumerate(expected))
+
+
+def test_energons_hidden_split_is_refused(tmp_path):
+    photos = write(tmp_path / "photos", {"1.png": shade(1), "1.txt": "a pet"})
+    shutil.make_archive(tmp_path / "in/shard_0", "tar", photos)
+    with pytest.raises(RayganError, match=r"split\.yaml gives a split"):
+        splits(write(tmp_path / "in", {".nv-meta/split.yaml": "split_parts: {val: [shard_0.tar]}"}))
 
 
 def test_a_photo_of_a_train_and_notes_on_training_are_no_lists(tmp_path):

@@ -10,7 +10,7 @@ from raygan.data.sources import cells
 from raygan.data.sources.cells import Row, column_key
 from raygan.data.sources.hints import Hints
 from raygan.data.sources.listing import PHOTO_SUFFIXES
-from raygan.data.sources.split_names import SPLIT_WORDS
+from raygan.data.sources.split_names import SPLIT_WORDS, split_in_name
 from raygan.errors import RayganError
 
 SAMPLE_ROWS = 50
@@ -36,8 +36,17 @@ _FLAGGED_SPLITS = {
         ("istraining", "train", "test"),
         ("istrainingimage", "train", "test"),
         ("istest", "test", "train"),
+        ("test", "test", "train"),
+        ("train", "train", "test"),
+        *(
+            (start + end, "validation", "train")
+            for start in ("is", "")
+            for end in ("val", "valid", "validation")
+        ),
     )
 }
+# fastai's `is_valid` is a split, and another table's says that a row is sound. A `train` may be in the photo.
+_UNCLEAR_FLAGS = ("isvalid", "valid", "val", "validation", "train", "test")
 _FOLDERS = ("filepath", "folder", "directory", "dir", "path")
 _BOXES = ("box", "bbox")
 _BOX_PARTS = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("left", "top", "width", "height"))
@@ -113,6 +122,10 @@ def find_roles(
         (name for name in columns if name not in (image, label) and _holds_splits(name, first[name])), None
     )
     outer = [column for column in columns if "." not in column]
+    if not split and (flag := _first_of(outer, _UNCLEAR_FLAGS)) and _holds_flags(first[flag]):
+        raise RayganError(
+            f"In {table}, {flag} may be a split. If it is, give --split-column {flag}, or else rename it."
+        )
     boxes = (
         [_first_of(outer, _BOXES)],
         *([_first_of(outer, [part]) for part in each] for each in _BOX_PARTS),
@@ -137,7 +150,7 @@ def find_roles(
 
 
 def split_column(columns: Collection[str]) -> str | None:
-    return _first_of(columns, (*_SPLITS, *_FLAGGED_SPLITS))
+    return _first_of(columns, (*_SPLITS, *(name for name in _FLAGGED_SPLITS if name not in _UNCLEAR_FLAGS)))
 
 
 def no_column(table: str, role: str, columns: Collection[str]) -> str:
@@ -220,9 +233,19 @@ def _family(key: str) -> str:
 
 def _holds_splits(column: str, first: Sequence[Any]) -> bool:
     """Whatever its name, as in `phase` or `data set`. A caption may be the one word "train"."""
-    words = {cell.strip().lower() for cell in first if isinstance(cell, str)} - {""}
+    words = {cell.strip() for cell in first if isinstance(cell, str)} - {""}
     is_caption = any(_family(_last_key(column)) in group for group in _CAPTIONS)
-    return bool(words) and words <= SPLIT_WORDS.keys() and not is_caption
+    # Beside a plain word, one such as `PublicTest` is a split too, and is refused when its row is read.
+    return (
+        any(word.lower() in SPLIT_WORDS for word in words)
+        and all(map(split_in_name, words))
+        and not is_caption
+    )
+
+
+def _holds_flags(first: Sequence[Any]) -> bool:
+    words = {word.lower() for word in map(cells.text_in, first) if word}
+    return bool(words) and words <= {*_YES, *_NO}
 
 
 def _is_wordy(column: str, first: Sequence[Any]) -> bool:

@@ -8,7 +8,7 @@ from raygan.data.records import File, Item, Record, Skipped, Unread, changed
 from raygan.data.sources.listing import PHOTO_SUFFIXES, is_absolute, plain_name, stem, tails
 from raygan.data.sources.source import Source
 from raygan.data.sources.split_files import cannot_apply, may_be_split, read_split_file, states_splits
-from raygan.data.sources.split_names import split_in_name, words_in
+from raygan.data.sources.split_names import are_named_by_split, split_in_name, words_in
 from raygan.errors import RayganError
 
 UNLISTED = "in no split's list"
@@ -28,6 +28,8 @@ def with_own_splits(items: Iterable[Item], source: Source, used: Collection[str]
     }
     lists = {file: entries for file in files.values() if (entries := read_split_file(file, source))}
     items = (_with_split(item, source.split_folders.split_of(_name(item))) for item in items)
+    if not lists and are_named_by_split(photo.name for photo in source.images.photos):
+        return (_with_split(item, split_in_name(_name(item))) for item in items)
     if not lists:
         return items
     names = [file.name for file in lists]

@@ -57,6 +57,16 @@ def split_in_name(name: str) -> str | None:
     return next((SPLIT_WORDS[word] for word in reversed(words) if word in SPLIT_WORDS), None)
 
 
+def are_named_by_split(names: Iterable[str]) -> bool:
+    """As `train_1.jpg` and `test_1.jpg` are. One photo without such a word shows that they are not."""
+    splits = set()
+    for name in names:
+        if not (split := split_in_name(name)):
+            return False
+        splits.add(split)
+    return "train" in splits and len(splits) > 1
+
+
 def split_of_folder(name: str) -> str | None:
     """From a folder on the file's path that is named just `train`, `test` or the like."""
     return next((SPLIT_WORDS[part] for part in name.lower().split("/")[:-1] if part in SPLIT_WORDS), None)

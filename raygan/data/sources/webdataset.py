@@ -26,6 +26,7 @@ _PHOTO_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|....ftyp(avi|hei|mif)", re.S
 )
 _TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".arrow", ".token")
+_ENERGON_SPLIT = ".nv-meta/split.yaml"  # Hidden, so no listing has it.
 _NO_SAMPLES = ("readme", "license", "thumbs", "desktop")
 _NAMES_JUDGED = 200  # After so many files, an archive in which no sample lies together is an ordinary one.
 
@@ -41,6 +42,11 @@ def read(source: Source) -> Iterator[Item] | None:
     shards = _shards(source)
     if not shards or (layout := _layout(shards[0], source, len(shards) == 1)) is None:
         return None
+    if source.images.root and (source.images.root / _ENERGON_SPLIT).exists():
+        raise RayganError(
+            f"{_ENERGON_SPLIT} gives a split, and raygan does not read that format.\n"
+            "Put the shards in folders named train, val and test, and move the file away."
+        )
     folders = SplitFolders(shard.name for shard in shards)
     formats: dict[str, str] | None = {} if layout.mixes_formats else None
     samples = (
