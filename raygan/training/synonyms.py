@@ -102,7 +102,7 @@ def _cached_vectors(tower: TextTower, words: Sequence[str], say: Callable[[str],
     identity = save({"projection": tower.network.text_projection.contiguous()}) + " ".join(words).encode()
     file = cache_folder() / "words" / f"{hashlib.sha256(identity).hexdigest()[:16]}.safetensors"
     if not file.exists():
-        say(f"Encoding {len(words):,} English words with CLIP. This is done once, and takes a minute or two.")
+        say(f"Encoding {len(words):,} English words with CLIP. This is done once, and takes some minutes.")
         write_atomically(file, save({"vectors": word_vectors(tower, words).half()}))
     return load(read_whole(file))["vectors"].float()
 
