@@ -1,6 +1,7 @@
 """Resource requests: the workers' device, number and size, and waiting for their nodes."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any, Self
 from raygan.cluster.capacity import Capacity, Resources, full_capacity, live_capacity
 from raygan.cluster.connection import is_elastic, is_shared_with_caller
 from raygan.cluster.ray_internals import free_resources, held_cpus
+from raygan.cluster.waiting import wait_while
 from raygan.devices import Device, best_device, find_gpus, require_gpu
 from raygan.errors import RayganError
 from raygan.settings import Settings
@@ -130,8 +132,7 @@ def _reserved(resources: Resources, sizes: list[int]) -> Iterator[list[Any]]:
         # If a group is removed just as Ray is placing it, the node never gets its resources back.
         deadline = time.monotonic() + _PLACING_SECONDS
         for group in groups:
-            while _is_being_placed(group) and time.monotonic() < deadline:
-                time.sleep(_POLL_SECONDS / 20)
+            wait_while(functools.partial(_is_being_placed, group), deadline, _POLL_SECONDS / 20)
             ray.util.remove_placement_group(group)
 
 

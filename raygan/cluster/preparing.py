@@ -13,6 +13,7 @@ from upath import UPath
 
 from raygan.cluster.connection import connected, is_elastic
 from raygan.cluster.observer import Observer
+from raygan.cluster.waiting import wait_while
 from raygan.data.cleaning import Cleaned, clean_here
 from raygan.data.prepare import is_store, prepare
 from raygan.data.records import PHOTO_SIDE, Item, Record
@@ -89,9 +90,7 @@ def _in_order[Result](work: Callable[[Any], Result], blocks: Iterator[bytes]) ->
             if len(window) > 1 and has_cores:
                 yield from _map_window(work, window)
                 # Ray keeps a finished task's core for a moment, which would look like someone else's work.
-                deadline = time.monotonic() + RELEASE_SECONDS
-                while not _has_free_core() and time.monotonic() < deadline:
-                    time.sleep(0.05)
+                wait_while(lambda: not _has_free_core(), time.monotonic() + RELEASE_SECONDS, 0.05)
             else:  # Quicker here than waiting for Ray Data to start or to find a core.
                 yield from (work(pickle.loads(block)) for block in window)
 

@@ -13,6 +13,8 @@ from typing import Any
 import psutil
 import yaml
 
+from raygan.cluster.waiting import wait_while
+
 HEAD_RESOURCE = "node:__internal_head__"  # Only the head has it.
 
 
@@ -76,12 +78,14 @@ def drain_proxies(seconds: float) -> None:
     def has_stopped(proxy: Any) -> bool:
         return bool(proxy._running_http_server_task.done())
 
+    def is_running(proxy: Any) -> bool:
+        return not ray.get(proxy.__ray_call__.remote(has_stopped))
+
     client: Any = _get_global_client()
     deadline = time.monotonic() + seconds
     for proxy in ray.get(client._controller.get_proxies.remote()).values():
         ray.get(proxy.__ray_call__.remote(stop))
-        while not ray.get(proxy.__ray_call__.remote(has_stopped)) and time.monotonic() < deadline:
-            time.sleep(0.1)
+        wait_while(functools.partial(is_running, proxy), deadline, 0.1)
 
 
 def autoscaler_config(gcs_address: str) -> dict[str, Any]:
