@@ -29,24 +29,22 @@ _ANSWERS = {"response", "output", "answer"}
 _LABELS = ("label", "class", "classname", "category", "cls")
 _SPLITS = ("split", "subset", "set", "partition", "datasplit")
 _YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
-_FLAGGED_SPLITS = {
-    name: dict.fromkeys(_YES, yes) | dict.fromkeys(_NO, no)
-    for name, yes, no in (
-        ("istrain", "train", "test"),
-        ("istraining", "train", "test"),
-        ("istrainingimage", "train", "test"),
-        ("istest", "test", "train"),
-        ("test", "test", "train"),
-        ("train", "train", "test"),
-        *(
-            (start + end, "validation", "train")
-            for start in ("is", "")
-            for end in ("val", "valid", "validation")
-        ),
-    )
+# For a column of yes or no, the split that yes stands for. No is `test` beside training, and else `train`.
+_CLEAR_FLAGS = {
+    **dict.fromkeys(("istrain", "istraining", "istrainingimage"), "train"),
+    "istest": "test",
+    **dict.fromkeys(("isval", "isvalidation"), "validation"),
 }
 # fastai's `is_valid` is a split, and another table's says that a row is sound. A `train` may be in the photo.
-_UNCLEAR_FLAGS = ("isvalid", "valid", "val", "validation", "train", "test")
+_UNCLEAR_FLAGS = {
+    **dict.fromkeys(("isvalid", "valid", "val", "validation"), "validation"),
+    "train": "train",
+    "test": "test",
+}
+_FLAGGED_SPLITS = {
+    name: dict.fromkeys(_YES, split) | dict.fromkeys(_NO, "test" if split == "train" else "train")
+    for name, split in (_CLEAR_FLAGS | _UNCLEAR_FLAGS).items()
+}
 _FOLDERS = ("filepath", "folder", "directory", "dir", "path")
 _BOXES = ("box", "bbox")
 _BOX_PARTS = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("left", "top", "width", "height"))
@@ -122,7 +120,7 @@ def find_roles(
         (name for name in columns if name not in (image, label) and _holds_splits(name, first[name])), None
     )
     outer = [column for column in columns if "." not in column]
-    if not split and (flag := _first_of(outer, _UNCLEAR_FLAGS)) and _holds_flags(first[flag]):
+    if not split and (flag := _first_of(outer, [*_UNCLEAR_FLAGS])) and _holds_flags(first[flag]):
         raise RayganError(
             f"In {table}, {flag} may be a split. If it is, give --split-column {flag}, or else rename it."
         )
@@ -150,7 +148,7 @@ def find_roles(
 
 
 def split_column(columns: Collection[str]) -> str | None:
-    return _first_of(columns, (*_SPLITS, *(name for name in _FLAGGED_SPLITS if name not in _UNCLEAR_FLAGS)))
+    return _first_of(columns, (*_SPLITS, *_CLEAR_FLAGS))
 
 
 def no_column(table: str, role: str, columns: Collection[str]) -> str:

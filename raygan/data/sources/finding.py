@@ -38,16 +38,11 @@ def find_photos(
     paths = {name: path for name, path in paths.items() if name not in found}
 
     whole = images.photos_by_path
-    is_beside = any(
-        posixpath.normpath(posixpath.join(home, path)).lower() in whole for path in paths.values()
-    )
-    if not is_beside and (own := _in_own_split(paths.values(), table, images, split_folders)):
+    own = _in_own_split(paths.values(), table, images, split_folders)
+    if own and not any(path.lower() in whole for path in _under(home, paths).values()):
         return found | {name: _choose(path, own) for name, path in paths.items()}
     folders = (home, stem(table.name), *(posixpath.join(home, folder) for folder in _USUAL_FOLDERS), "")
-    readings = (
-        {name: posixpath.normpath(posixpath.join(top, path)) for name, path in paths.items()}
-        for top in folders
-    )
+    readings = (_under(top, paths) for top in folders)
     best = max(readings, key=lambda reading: sum(path.lower() in whole for path in reading.values()))
     if any(path.lower() in whole for path in best.values()):
         return found | {name: _choose(path, whole) for name, path in best.items()}
@@ -65,6 +60,10 @@ def find_photos(
     return found | {
         name: ABSENT if _has_own_table(file, table, images) else file for name, file in chosen.items()
     }
+
+
+def _under(top: str, paths: dict[str, str]) -> dict[str, str]:
+    return {name: posixpath.normpath(posixpath.join(top, path)) for name, path in paths.items()}
 
 
 def _in_own_split(
