@@ -17,5 +17,9 @@ class Stopped(KeyboardInterrupt):
         self.signal, self.is_saved = signal, is_saved
 
 
+class NoSubjectWarning(UserWarning):
+    """A photo shows nothing like the model's subject, so it is left as it is."""
+
+
 class UnknownWordWarning(UserWarning):
     """A caption has words that the model never saw, which it leaves out."""

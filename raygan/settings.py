@@ -86,6 +86,7 @@ class ModelSettings(OpenSection):
     encoders: EncoderSettings
     generator: GeneratorSettings
     corrector: str = NO_PART  # A corrector or an editor.
+    finds_subject: bool = False  # Edits are then kept to the photo's subject.
 
     @property
     def image_size(self) -> int:

@@ -23,6 +23,7 @@ EVERY_PART = [
     ("swift", "layout"),
     ("swift", "synthesis"),
     ("swift", "correction"),
+    ("swift-1", "correction"),
     ("galip", "synthesis"),
     *(
         (recipe, "synthesis")
@@ -34,7 +35,8 @@ EVERY_PART = [
 FEWER_STAGES = {
     **{recipe: {"model.generator.stages": 2} for recipe in ("dm-manigan", "ecagan", "manigan", "ma-gan-cl")},
     "galip": {"model.generator.first_size": 32},
-    "swift": {"model.editor_size": 32, "discriminator.pyramid_stages": 1},
+    "swift-1": {"model.editor_size": 32},
+    "swift": {"discriminator.pyramid_stages": 1},
 }
 WORDS, WORD_SCALE = 8, 30
 BFLOAT16, COMPILED = {"runtime.precision": "bfloat16"}, {"runtime.compile": True}

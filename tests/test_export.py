@@ -26,7 +26,7 @@ from raygan.networks.upsampling import UPSAMPLERS, transposed_conv
 from raygan.seeds import MAX_SEED
 from tests.pictures import largest_difference, noise_picture, turned_by_exif
 from tests.processes import ROOT
-from tests.training import contents
+from tests.training import contents, shallow_dino_file
 
 RELEASED = Path(__file__).parent / "released/project"
 # Both libraries run it: `model` is the one's model, or the other's.
@@ -35,7 +35,7 @@ captions = ["bird", "A crimson bird with yelow wings, 🔥", "a red bird " * 40]
 pictures = [
     *model.generate(captions, seed=4294967295, count=2),
     *model.generate("a blue bird", seed=7, truncation=0.5),
-    model.edit("photo.png", "a blue bird with black wings", seed=3, strength=1.5),
+    model.edit("photo.png", "a blue bird with black wings", seed=3, strength=1.5, mask="mask.png"),
 ]
 """
 WITHOUT_TORCH = f"""
@@ -56,6 +56,7 @@ def changed_copy(source, folder, **generator):
     shutil.copytree(source, folder)
     card = json.loads((folder / "model.json").read_text())
     card["networks"]["generator"] |= generator
+    card["dino"] = shallow_dino_file()
     (folder / "model.json").write_text(json.dumps(card))
     return folder
 
@@ -83,6 +84,7 @@ def test_with_its_requirements_alone_it_draws_what_the_model_draws(exported, tmp
     source, folder = exported
     monkeypatch.chdir(tmp_path)
     Path("photo.png").write_bytes(turned_by_exif(noise_picture(9, 6).resize((150, 100))))
+    Image.new("L", Image.open("photo.png").size[::-1], 255).save("mask.png")
     (packages := tmp_path / "packages").mkdir()
     for name in re.findall(r"(?m)^\w+", (folder / "requirements.txt").read_text()):
         distribution = importlib.metadata.distribution(name)

@@ -56,12 +56,13 @@ class Candidate:
             truncation = data.truncation if task == "text" else None
             return draw_samples(model, eval_set, task, first_seed, numbers, truncation)
         # At the photo's own size, as users get it.
-        canvases = [Canvas(eval_set.photo(index), model.image_size) for index in numbers]
-        requests = (
-            _request(model, eval_set.edit(index).caption, first_seed + index)._replace(photo=canvas.square)
+        canvases = [Canvas(eval_set.photo(index), model.edit_size, finder=model.finder) for index in numbers]
+        drawn = model.draw(
+            canvas.fill(request_for(model, eval_set.edit(index).caption, first_seed + index))
             for index, canvas in zip(numbers, canvases, strict=True)
+            if not canvas.lacks_subject
         )
-        return list(map(Canvas.with_edit, canvases, model.draw(requests)))
+        return [each.with_edit(each.square if each.lacks_subject else next(drawn)) for each in canvases]
 
 
 def draw_samples(
@@ -76,7 +77,7 @@ def draw_samples(
     requests = []
     for index in numbers:
         caption = eval_set.edit(index).caption if task == "edit" else eval_set.caption(index)
-        request = _request(model, caption, first_seed + index)._replace(truncation=truncation)
+        request = request_for(model, caption, first_seed + index)._replace(truncation=truncation)
         if task != "text" or model.builder.takes_box:
             photo, box = eval_set.crop(index, model.image_size)
             request = request._replace(box=box, photo=None if task == "text" else np.asarray(photo))
@@ -84,6 +85,6 @@ def draw_samples(
     return [Image.fromarray(pixels) for pixels in model.draw(requests)]
 
 
-def _request(model: Model, caption: str, seed: int) -> PictureRequest:
+def request_for(model: Model, caption: str, seed: int) -> PictureRequest:
     """A caption with no known word is still drawn and scored."""
     return PictureRequest(model.tokenizer.encode(caption) or [PADDING], seed)

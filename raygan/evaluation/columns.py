@@ -140,6 +140,15 @@ def _change(inside: bool, inputs: MetricInputs, name: str) -> Measured | None:
     return _mean((changes * counted).sum((1, 2)) / counted.sum((1, 2)).clamp(min=1))
 
 
+def _change_by_box(inside: bool, inputs: MetricInputs, name: str) -> Measured | None:
+    """A box that fills its photo has no outside, and does not count there."""
+    if inputs.sources is None or "inside_box" not in inputs.truth:
+        return None
+    changes = _changes(inputs.pictures, inputs.sources)
+    counted = inputs.truth["inside_box"][: len(changes)] == inside
+    return _mean(((changes * counted).sum((1, 2)) / counted.sum((1, 2)))[counted.any((1, 2))])
+
+
 def _box_overlap(inputs: MetricInputs, name: str) -> Measured | None:
     return None if inputs.boxes is None else _mean(metrics.box_overlaps(*inputs.boxes))
 
@@ -164,11 +173,18 @@ COLUMNS = {
     "crown_colour": Column("crown colour ↑", ("colours",), partial(_colour, 2), ".1%", 100),
     "change_inside": Column("change inside the part ↑", ("pixels",), partial(_change, True), ".3f", 100),
     "change_outside": Column("change outside it ↓", ("pixels",), partial(_change, False), ".3f", 100),
+    "change_in_box": Column(
+        "change inside the box ↑", ("pixels",), partial(_change_by_box, True), ".3f", 100
+    ),
+    "change_outside_box": Column(
+        "change outside the box ↓", ("pixels",), partial(_change_by_box, False), ".4f", 100
+    ),
     "box_overlap": Column("box overlap ↑", ("colours",), _box_overlap, ".3f", 100),
 }
 _OF_SETS = ["fid", "kid", "fd_dinov2", "fd_clip", "inception_score"]
 _OF_RETRIEVAL = ["r_precision", "clip_r_precision"]
 _OF_COLOURS = ["body_colour", "wings_colour", "crown_colour"]
+FOR_BOXED_PHOTOS = ["change_in_box", "change_outside_box"]
 TASK_COLUMNS = {
     "text": [
         *(*_OF_SETS, *_OF_RETRIEVAL, "clip_similarity", "diversity", "pixel_diversity"),
@@ -176,7 +192,7 @@ TASK_COLUMNS = {
     ],
     "edit": [
         *("text_similarity", "clip_similarity", "pixel_distance", "mp", "clip_mp", "fid", "kid"),
-        *(*_OF_COLOURS, "change_inside", "change_outside"),
+        *(*_OF_COLOURS, "change_inside", "change_outside", *FOR_BOXED_PHOTOS),
     ],
     "redraw": [*_OF_SETS, *_OF_RETRIEVAL, "clip_similarity", *_OF_COLOURS],
 }

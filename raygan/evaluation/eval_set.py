@@ -43,6 +43,7 @@ class EvalSet:
         self._rows, self.classes = subset.rows[order], subset.classes[order]
         self.photos = len(order)
         self.are_drawn = self._split.read(int(self._rows[0]), ["masks"])["masks"] is not None
+        self.has_boxes = self._split.read(int(self._rows[0]), ["box"])["box"] is not None
 
     @functools.cached_property
     def _captions(self) -> list[list[str]]:
@@ -72,6 +73,13 @@ class EvalSet:
         random = np.random.default_rng((self.seed, _CROPS, index))
         crop = Crop.random(Decoded.of(row["image"], size, zoom), random)
         return crop.photo, crop.box(row["box"])
+
+    def box(self, index: int) -> Box:
+        """In fractions of the stored photo's sides."""
+        row = self._read(index, ["image", "box"])
+        sides = Image.open(io.BytesIO(row["image"])).size * 2
+        left, top, width, height = np.divide(row["box"] or (0, 0, *sides[:2]), sides).tolist()
+        return left, top, width, height
 
     def colours(self, index: int) -> Colours:
         return drawn.colours_of(str(self.stored(index, "label")))

@@ -13,6 +13,7 @@ from raygan.evaluation.candidates import SECOND_SEED_OFFSET, Candidate, Task
 from raygan.evaluation.card_scores import add_scores_to_card
 from raygan.evaluation.columns import (
     COLUMNS,
+    FOR_BOXED_PHOTOS,
     FOR_DRAWN_BIRDS,
     PAPERS_SAMPLES,
     TASK_COLUMNS,
@@ -90,7 +91,11 @@ class Evaluation:
         self.candidates = [Candidate.at(model) for model in models]
         self._tasks = {candidate: self._tasks_of(candidate) for candidate in self.candidates}
         tasks = {task for own in self._tasks.values() for task in own}
-        keys = [key for key in plan.scores if self.data.eval_set.are_drawn or key not in FOR_DRAWN_BIRDS]
+        are_drawn = self.data.eval_set.are_drawn
+        unsuited = FOR_DRAWN_BIRDS * (not are_drawn) + FOR_BOXED_PHOTOS * (
+            are_drawn or not self.data.eval_set.has_boxes
+        )
+        keys = [key for key in plan.scores if key not in unsuited]
         applicable = [key for task in tasks for key in TASK_COLUMNS[task] if key in keys]
         names = {name for key in applicable for name in COLUMNS[key].extractors}
         self.extractors = choose_extractors(names, plan.sources, models)

@@ -46,6 +46,8 @@ SCORES = {
     "crown_colour": _COLOUR.format("crown"),
     "change_inside": "The mean pixel difference from the photo, from 0 to 1, in the part that should change.",
     "change_outside": "The mean pixel difference from the photo, from 0 to 1, everywhere else.",
+    "change_in_box": "The mean pixel difference from the photo, from 0 to 1, inside the subject's box.",
+    "change_outside_box": "The mean pixel difference from the photo, from 0 to 1, outside the subject's box.",
     "box_overlap": "Intersection over union between the generated bird and the box that was asked for.",
 }
 # Why a score rests on fewer samples than the others, by task and then by the end of its key.

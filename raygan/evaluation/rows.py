@@ -76,7 +76,12 @@ def _take(features: Features, rows: NDArray[np.int64]) -> Features:
 def _truth(shared: SharedFeatures, *, edited: bool) -> Features:
     eval_set, numbers = shared.eval_set, range(shared.samples)
     if not eval_set.are_drawn:
-        return {}
+        has_boxes = edited and "pixels" in shared.real and eval_set.has_boxes
+        return (
+            {"inside_box": torch.stack([_inside_box(eval_set, index) for index in numbers])}
+            if has_boxes
+            else {}
+        )
     if not edited:
         return {"colours": torch.tensor([_numbered(eval_set.colours(index)) for index in numbers])}
     edits = [eval_set.edit(index) for index in numbers]
@@ -87,6 +92,16 @@ def _truth(shared: SharedFeatures, *, edited: bool) -> Features:
         "part": torch.tensor([edit.part for edit in edits]),
         "mask": torch.from_numpy(np.array(thumbnails)),
     }
+
+
+def _inside_box(eval_set: EvalSet, index: int) -> torch.Tensor:
+    """True at the thumbnail's pixels whose centres are in the subject's box."""
+    left, top, width, height = eval_set.box(index)
+    centres = (torch.arange(THUMBNAIL) + 0.5) / THUMBNAIL
+    rows, columns = (
+        (centres >= start) & (centres <= start + extent) for start, extent in ((top, height), (left, width))
+    )
+    return rows[:, None] & columns
 
 
 def _numbered(colours: Colours) -> list[int]:

@@ -7,9 +7,12 @@ import numpy as np
 from PIL import Image
 
 from raygan.data.bird_drawing import PALETTE, draw_bird
+from raygan.data.photos import upright
 from raygan.data.sheets import draw_sheet
 from raygan.data.sources.drawn import combinations, describe
 from raygan.errors import UnknownWordWarning
+from raygan.evaluation.candidates import request_for
+from raygan.inference.editing import Canvas
 from raygan.inference.model import Model
 
 SEEDS = 4
@@ -23,7 +26,8 @@ def sample_sheet(model: Model, examples: Sequence[tuple[str, Image.Image]]) -> I
         for row, (caption, photo) in enumerate(examples):
             pictures = model.generate(caption, row * SEEDS, SEEDS) if model.can_generate else []
             if model.can_edit:
-                pictures += [photo, model.edit(photo, caption)]
+                canvas = Canvas(upright(photo), model.edit_size, finder=model.finder)
+                pictures += [photo, model.edited(canvas, request_for(model, caption, 0))]
             rows.append((caption, pictures))
     return draw_sheet(rows, headings, model.image_size)
 

@@ -1,7 +1,5 @@
 """Editing at the photo's own size: edit a shrunken copy, then add the enlarged difference."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -9,19 +7,34 @@ from PIL import Image
 from raygan.data.depth import DeepImage, samples_of
 from raygan.data.photos import on_white, upright
 from raygan.errors import RayganError
+from raygan.inference.enlarging import strips
+from raygan.inference.framing import Finder, find_subject, squeezed
+from raygan.inference.requests import PictureRequest
 
 MAX_STRENGTH = 2
+NO_SUBJECT = (
+    "The photo shows nothing like what the model was trained on, so nothing was changed. "
+    "To edit it anyway, mark a region with a mask."
+)
 _WHITE = 255
-_STRIP_PIXELS = 200_000
+_SLOPE_DAMPING = 200  # A variance, in levels of 255. Where the photo varies less, it has no edge.
 
 
 class Canvas:
     """An RGB or RGBA photo, and the shrunken square copy of it that the model edits."""
 
     def __init__(
-        self, photo: Image.Image, size: int, strength: float = 1, mask: NDArray[np.uint8] | None = None
+        self,
+        photo: Image.Image,
+        size: int,
+        strength: float = 1,
+        mask: NDArray[np.uint8] | None = None,
+        finder: Finder | None = None,
     ) -> None:
-        """The change is scaled by `strength` and by the `mask`, where 0 keeps a pixel and 255 changes it."""
+        """The change is scaled by `strength` and by the `mask`, where 0 keeps a pixel and 255 changes it.
+
+        With a `finder`, the square shows only the window around the subject.
+        """
         if not 0 <= strength <= MAX_STRENGTH:
             raise RayganError(f"The strength is {strength}; it must be from 0 to {MAX_STRENGTH}.")
         if mask is not None and mask.shape[::-1] != photo.size:
@@ -31,41 +44,63 @@ class Canvas:
             )
         self._photo, self._mask = photo, mask
         self._scale = strength if mask is None else strength / _WHITE
-        width, height = (max(1, round(side * size / max(photo.size))) for side in photo.size)
-        left, top = (size - width) // 2, (size - height) // 2
-        self._window = np.s_[top : top + height, left : left + width]
-        shrunken = np.asarray(on_white(photo).resize((width, height), Image.Resampling.BILINEAR))
-        # Mirrored margins make it square without squeezing it or cutting anything off.
-        margins = ((top, size - height - top), (left, size - width - left), (0, 0))
-        self.square: NDArray[np.uint8] = np.pad(shrunken, margins, mode="symmetric")
+        opaque = on_white(photo)
+        self._subject = find_subject(opaque, finder, is_marked=mask is not None) if finder else None
+        self.lacks_subject = finder is not None and self._subject is None
+        self._window = self._subject.window if self._subject else (0, 0, *photo.size)
+        if self._subject is None:
+            self.square, self._filled = _padded(opaque, size)
+        else:
+            self.square, self._filled = squeezed(opaque, self._window, size), np.s_[:, :]
+
+    def fill(self, request: PictureRequest) -> PictureRequest:
+        return request._replace(photo=self.square, subject=self._subject.patches if self._subject else None)
 
     def with_edit(self, edited: NDArray[np.uint8]) -> Image.Image:
         """The full-size photo, plus the enlarged difference between `edited` and the square copy."""
-        photo, difference = self._photo, (edited.astype(np.float32) - self.square)[self._window]
+        photo, difference = self._photo, (edited.astype(np.float32) - self.square)[self._filled]
         samples = samples_of(photo)
         pixels = np.array(photo if samples is None else samples)
         white = np.iinfo(pixels.dtype).max
-        scale = self._scale * (white // _WHITE)
-        changes = np.multiply(difference, scale, dtype=np.float32)
-        for channel in range(3):
-            for rows, enlarged in _enlarged_strips(changes[..., channel], photo.size):
-                if self._mask is not None:
-                    enlarged *= self._mask[rows]
-                enlarged += pixels[rows, :, channel]
-                pixels[rows, :, channel] = enlarged.round(out=enlarged).clip(0, white, out=enlarged)
+        (left, top, right, bottom), levels = self._window, white // _WHITE
+        window, size = np.s_[top:bottom, left:right], (right - left, bottom - top)
+        changes = np.multiply(difference, self._scale * levels, dtype=np.float32)
+        follows_edges = self._subject is not None and max(size) > len(self.square)
+        if follows_edges:  # As in a guided filter, so that the enlarged change leaves no halo.
+            slopes = _slopes(self.square.astype(np.float32), changes)
+            changes, slopes = changes - slopes * self.square, slopes / levels
+        for strip in strips(len(changes), size):
+            if not changes[strip.sources].any():
+                continue
+            own, enlarged = pixels[window][strip.rows, :, :3], strip.enlarged(changes)
+            if follows_edges:
+                enlarged += strip.enlarged(slopes) * own
+            if self._mask is not None:
+                enlarged *= self._mask[window][strip.rows, :, None]
+            enlarged += own
+            own[:] = enlarged.round(out=enlarged).clip(0, white, out=enlarged)
         return with_profile_of(photo, Image.fromarray(pixels) if samples is None else DeepImage.of(pixels))
 
 
-def _enlarged_strips(
-    values: NDArray[np.float32], size: tuple[int, int]
-) -> Iterator[tuple[slice, NDArray[np.float32]]]:
-    """A bicubic enlargement, in strips that fit the CPU's cache."""
-    small, (width, height) = Image.fromarray(values), size
-    step = max(1, _STRIP_PIXELS // width)
-    for top in range(0, height, step):
-        bottom = min(top + step, height)
-        box = (0, top * small.height / height, small.width, bottom * small.height / height)
-        yield slice(top, bottom), np.array(small.resize((width, bottom - top), Image.Resampling.BICUBIC, box))
+def _padded(photo: Image.Image, size: int) -> tuple[NDArray[np.uint8], tuple[slice, slice]]:
+    """Mirrored margins make it square without squeezing it or cutting anything off. Also says where it is."""
+    width, height = (max(1, round(side * size / max(photo.size))) for side in photo.size)
+    left, top = (size - width) // 2, (size - height) // 2
+    shrunken = np.asarray(photo.resize((width, height), Image.Resampling.BILINEAR))
+    margins = ((top, size - height - top), (left, size - width - left), (0, 0))
+    return np.pad(shrunken, margins, mode="symmetric"), np.s_[top : top + height, left : left + width]
+
+
+def _slopes(photo: NDArray[np.float32], changes: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Of the change against the photo, over each pixel's neighbours."""
+
+    def mean(values: NDArray[np.float32]) -> NDArray[np.float32]:
+        padded = np.pad(values, ((1, 1), (1, 1), (0, 0)), mode="edge")
+        rows = padded[:-2] + padded[1:-1] + padded[2:]
+        return (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]) / 9
+
+    average = mean(photo)
+    return (mean(photo * changes) - average * mean(changes)) / (mean(photo**2) - average**2 + _SLOPE_DAMPING)
 
 
 def with_profile_of(photo: Image.Image, picture: Image.Image) -> Image.Image:

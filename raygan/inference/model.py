@@ -1,5 +1,6 @@
 """A trained model: what `raygan.load` returns."""
 
+import functools
 from collections.abc import Sequence
 from typing import Self
 
@@ -15,14 +16,18 @@ from raygan.devices import best_device, require_gpu
 from raygan.errors import RayganError
 from raygan.files import Location
 from raygan.inference.folding import fold_norms
+from raygan.inference.framing import FINDER_SIZE, squeezed
 from raygan.inference.model_base import ModelBase
 from raygan.inference.model_folder import Card, find_model, read_model
 from raygan.inference.requests import PictureRequest, RequestBuilder, batch_of, words_to_suggest
 from raygan.inference.truncation import check_truncation, truncate
 from raygan.networks.inputs import GeneratorInputs, Noise
+from raygan.networks.layout_finder import DinoPatches, SubjectFinder
+from raygan.networks.pretrained import load_pretrained
 from raygan.networks.system import System
 from raygan.networks.text_encoder import tokenizer_for
 from raygan.precision import exact_float32
+from raygan.settings import PretrainedSettings
 
 MAX_FRAMES = 1000
 
@@ -42,8 +47,12 @@ class Model(ModelBase):
             takes_box=system.generator.needs_box,
             examples=card.examples,
             words=words_to_suggest(card.vocabulary, card.synonyms),
+            recolours=bool(system.editor and system.editor.recolours),
         )
-        super().__init__(builder, is_on_cpu=self.device.type == "cpu")
+        edit_size = (system.editor and system.editor.edit_size) or builder.image_size
+        super().__init__(
+            builder, edit_size, self._find if system.finder else None, is_on_cpu=self.device.type == "cpu"
+        )
 
     @classmethod
     def load(cls, location: Location, device: str | None = None) -> Self:
@@ -86,7 +95,30 @@ class Model(ModelBase):
             pictures += map(Image.fromarray, self._finished(inputs))
         return pictures
 
+    @functools.cached_property
+    def subject_finder(self) -> SubjectFinder:
+        """Loaded at the first edit, so that drawing needs no download."""
+        assert self.system.finder is not None
+        dino = DinoPatches()
+        load_pretrained(
+            dino, PretrainedSettings(dino=self.card.dino), "put its path under dino in model.json"
+        )
+        return SubjectFinder(dino.to(self.device).eval(), self.system.finder)
+
+    @torch.no_grad()
+    @exact_float32()
+    def _find(self, square: NDArray[np.uint8]) -> NDArray[np.float32]:
+        return self.subject_finder(torch.tensor(square[None], device=self.device))[0].cpu().numpy()
+
+    def _with_subject(self, request: PictureRequest) -> PictureRequest:
+        """For a photo that comes framed already, as validation's do."""
+        if request.photo is None or request.subject is not None or not self.builder.recolours:
+            return request
+        photo = Image.fromarray(request.photo)
+        return request._replace(subject=self._find(squeezed(photo, (0, 0, *photo.size), FINDER_SIZE)))
+
     def _draw_batch(self, requests: tuple[PictureRequest, ...]) -> NDArray[np.uint8]:
+        requests = tuple(map(self._with_subject, requests))
         count = len(requests)
         # cuDNN tunes itself for each new shape, so GPU batches are padded to a power of two.
         padding = 0 if self.device.type == "cpu" else 2 ** (count - 1).bit_length() - count
@@ -98,7 +130,9 @@ class Model(ModelBase):
         draws = map(self._noise, requests)
         noise = Noise(*(torch.cat(parts).to(self.device) for parts in zip(*draws, strict=True)))
         batch = {name: torch.from_numpy(each).to(self.device) for name, each in batch_of(requests).items()}
-        return self.system.inputs(batch["tokens"], noise, batch["boxes"], batch.get("photos"))
+        return self.system.inputs(
+            batch["tokens"], noise, batch["boxes"], batch.get("photos"), batch.get("subjects")
+        )
 
     def _noise(self, request: PictureRequest) -> Noise:
         """Sampled on the CPU, so that a seed gives the same picture on every device."""

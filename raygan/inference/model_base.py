@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from raygan.data import photos
-from raygan.errors import RayganError, UnknownWordWarning
+from raygan.errors import NoSubjectWarning, RayganError, UnknownWordWarning
 from raygan.files import Location
-from raygan.inference.editing import Canvas, read_mask
+from raygan.inference.editing import NO_SUBJECT, Canvas, read_mask
+from raygan.inference.framing import Finder
 from raygan.inference.requests import PictureRequest, RequestBuilder, seed_after
 
 # On a CPU, larger batches fall out of the cache.
@@ -23,7 +24,10 @@ MAX_WARNINGS = 20
 class ModelBase(ABC):
     """A picture depends on the model, the caption, the seed and the photo or box, and on nothing else."""
 
-    def __init__(self, builder: RequestBuilder, *, is_on_cpu: bool) -> None:
+    def __init__(
+        self, builder: RequestBuilder, edit_size: int, finder: Finder | None, *, is_on_cpu: bool
+    ) -> None:
+        self.edit_size, self.finder = edit_size, finder
         self.builder, self.tokenizer, self.image_size = builder, builder.tokenizer, builder.image_size
         self.can_generate, self.can_edit = builder.can_generate, builder.can_edit
         self.batch_size = max(1, (CPU_BATCH_PIXELS if is_on_cpu else GPU_BATCH_PIXELS) // self.image_size**2)
@@ -86,8 +90,15 @@ class ModelBase(ABC):
         request = self.builder.edit(caption, seed)
         self._warn_of_unknown_words([caption])
         allowed = None if mask is None else read_mask(_opened(mask))
-        canvas = Canvas(photos.upright(_opened(photo)), self.image_size, strength, allowed)
-        return canvas.with_edit(next(self.draw([request._replace(photo=canvas.square)])))
+        canvas = Canvas(photos.upright(_opened(photo)), self.edit_size, strength, allowed, self.finder)
+        if canvas.lacks_subject:
+            warnings.warn(NO_SUBJECT, NoSubjectWarning, stacklevel=2)
+        return self.edited(canvas, request)
+
+    def edited(self, canvas: Canvas, request: PictureRequest) -> Image.Image:
+        return canvas.with_edit(
+            canvas.square if canvas.lacks_subject else next(self.draw([canvas.fill(request)]))
+        )
 
     def unknown_words(self, caption: str) -> list[str]:
         return self.tokenizer.unknown(caption)

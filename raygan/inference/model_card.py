@@ -114,7 +114,11 @@ def _limits(model: Model) -> Iterator[str]:
         yield f"It knows the {len(card.vocabulary):,} words of its training captions, and {others}."
     if not model.can_generate:
         yield "It needs a photo, and cannot draw from a caption alone."
-    if model.can_edit:
+    if model.finder:
+        yield "The first edit downloads DINOv2-small, which finds the photo's subject."
+    if model.builder.recolours:
+        yield "An edit changes only colours, which the caption must name in English."
+    elif model.can_edit:
         yield f"An edit keeps the photo's size, but the change is no sharper than {model.image_size} px."
     else:
         yield "It cannot edit a photo."

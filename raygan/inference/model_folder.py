@@ -17,7 +17,7 @@ from raygan.inference.hub import download, is_on_hub
 from raygan.networks.encoders import Encoders
 from raygan.networks.generators import GENERATORS
 from raygan.networks.system import System, photo_parts
-from raygan.settings import NO_PART, EncoderSettings, ModelSettings, Section
+from raygan.settings import NO_PART, EncoderSettings, ModelSettings, PretrainedSettings, Section
 
 MODEL = Format("model", "model.json", version=2, upgrades={1: lambda _: None})  # Version 2 only adds.
 ENCODERS = Format("encoders", "encoders.json", version=2, upgrades={1: lambda _: None})
@@ -42,6 +42,7 @@ class Card(Section):
     regions_trained: bool = True  # False if only the ranking loss trained the image encoder.
     corrects_text: bool = True  # The corrector, if any, has trained on pictures without a photo.
     examples: list[str] = []  # Captions that show users what it understands.
+    dino: str = PretrainedSettings().dino  # For finding a subject. It is too large to keep in every model.
     networks: ModelSettings
     vocabulary: list[str]
     synonyms: dict[str, str] = {}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from raygan.data.colour_words import COLOURS
 from raygan.data.tokenizers import PADDING, Synonyms, Tokenizer
 from raygan.errors import RayganError
 from raygan.inference.captions import FUNCTION_WORDS, nearest_words
@@ -29,6 +30,7 @@ class PictureRequest(NamedTuple):
     box: Box = USUAL_BOX
     photo: NDArray[np.uint8] | None = None  # [size, size, 3]
     truncation: float | None = None
+    subject: NDArray[np.float32] | None = None  # The finder's maps of the photo.
 
 
 class Reading(NamedTuple):
@@ -52,6 +54,7 @@ class RequestBuilder:
     takes_box: bool
     examples: Sequence[str] = ()
     words: Sequence[str] = ()  # Those worth suggesting. A tokenizer that spells any word has none.
+    recolours: bool = False  # Its editor does nothing else.
 
     def tokens(self, caption: str) -> list[int]:
         if len(caption) > MAX_CAPTION_CHARACTERS:
@@ -102,7 +105,13 @@ class RequestBuilder:
     def edit(self, caption: str, seed: int) -> PictureRequest:
         """The caller adds the photo."""
         self.require_editor()
-        return PictureRequest(self.tokens(caption), _checked_seed(seed))
+        tokens = self.tokens(caption)
+        if self.recolours and COLOURS.keys().isdisjoint(map(self.tokenizer.decode, tokens)):
+            raise RayganError(
+                f"This model's editor recolours, and it knows no colour in {caption!r}. "
+                "Name one, as in 'make it red'."
+            )
+        return PictureRequest(tokens, _checked_seed(seed))
 
     def require_editor(self) -> None:
         if not self.can_edit:
@@ -135,15 +144,18 @@ def words_to_suggest(vocabulary: Sequence[str], synonyms: Synonyms) -> Sequence[
 
 
 def batch_of(requests: Sequence[PictureRequest]) -> dict[str, NDArray[Any]]:
-    """Their `tokens`, their `boxes`, and their `photos` if they have any."""
+    """Their `tokens`, their `boxes`, and their `photos` and `subjects` if they have any."""
     longest = max(len(request.tokens) for request in requests)
     tokens = [request.tokens + [PADDING] * (longest - len(request.tokens)) for request in requests]
-    squares = [request.photo for request in requests if request.photo is not None]
+    optional: dict[str, list[NDArray[Any]]] = {
+        "photos": [request.photo for request in requests if request.photo is not None],
+        "subjects": [request.subject for request in requests if request.subject is not None],
+    }
     batch: dict[str, NDArray[Any]] = {
         "tokens": np.array(tokens, np.int64),
         "boxes": np.array([request.box for request in requests], np.float32),
     }
-    return batch | {"photos": np.stack(squares)} if squares else batch
+    return batch | {name: np.stack(arrays) for name, arrays in optional.items() if arrays}
 
 
 def seed_after(seed: int, steps: int = 1) -> int:

@@ -1,7 +1,7 @@
 """Editors: networks that change a photo by a caption, without the generator."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
@@ -12,6 +12,7 @@ from raygan.errors import RayganError
 from raygan.networks.blocks import BlockOptions, conv_block, initialise_orthogonally
 from raygan.networks.correctors import CorrectorConfig
 from raygan.networks.decoder import WORD_SIZES, DecoderConfig, decoder_blocks, widths_by_size
+from raygan.networks.inputs import GeneratorInputs
 from raygan.networks.text_encoder import Text
 from raygan.parts import Declaration, Part, Registry
 from raygan.settings import ModelSettings, PartConfig, Settings
@@ -31,11 +32,23 @@ class Editor(Part, nn.Module):
 
     section = "model"
     Config: ClassVar[type[PartConfig]] = CorrectorConfig
+    objective: ClassVar[str] = "distillation"
+    edit_size: ClassVar[int | None] = None  # Of the photos that it is given, if not the generator's.
+    recolours: ClassVar[bool] = False  # It needs the photo's subject, and a caption that names a colour.
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.config: Any = self.Config.of(settings)
         self.size = settings.image_size  # Of the pictures that `losses` gets.
+
+    def size_for(self, vocabulary_size: int) -> None:
+        """Called once it is built, for an editor that has weights for each word."""
+
+    def read_vocabulary(self, words: Sequence[str]) -> None:
+        """Called before training."""
+
+    def edit(self, inputs: GeneratorInputs) -> Tensor:
+        return self(inputs.photo.pixels, inputs.text)
 
     def losses(self, sources: Tensor, text: Text, targets: Tensor) -> dict[str, Tensor]:
         """How far it is from turning `sources` into `targets`, which show the caption."""
@@ -53,7 +66,7 @@ class MaskedEdit(NamedTuple):
 
 @EDITORS.register("masked")
 class MaskedEditor(Editor):
-    """swift's: a U-Net that predicts which pixels the caption changes, and their new colours."""
+    """swift-1's: a U-Net that predicts which pixels the caption changes, and their new colours."""
 
     class Config(CorrectorConfig):
         editor_size: Literal[32, 64, 128, 256] | None = None

@@ -24,6 +24,8 @@ class Photo(NamedTuple):
     regions: Tensor | None = None  # [batch, features, height, width]
     vector: Tensor | None = None  # [batch, features]
     details: Tensor | None = None  # [batch, channels, half the image's height, half its width]
+    subject: Tensor | None = None  # [batch, channels, side, side]: each patch's logit, and then its parts
+    matte: Tensor | None = None  # [batch, 1, height, width]: how much of each pixel is the subject
 
 
 class GeneratorInputs(NamedTuple):
@@ -33,3 +35,4 @@ class GeneratorInputs(NamedTuple):
     photo: Photo = Photo()
     layout: Tensor | None = None  # [batch, channels, 16, 16], for a generator that needs one
     corners: Tensor | None = None  # [batch, 2]: in training, where the crop starts that it draws at full size
+    tokens: Tensor | None = None  # [batch, words], outside training

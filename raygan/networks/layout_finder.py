@@ -1,5 +1,6 @@
 """Finding a photo's layout without labels, from the principal components of DINOv2's patch features."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from raygan.data.layouts import PARTS, SIDE
+from raygan.data.pixels import to_images
 from raygan.networks.backbones import Normalising, Weights
 
 IMAGE_SIZE, FEATURES = 224, 384
@@ -56,9 +58,13 @@ class LayoutFinder(nn.Module):
         self.register_buffer("bias", torch.zeros(1 + PARTS))
 
     def forward(self, images: Tensor, patches: Tensor) -> Tensor:
-        found = F.linear(patches, self.weight, self.bias).mT.unflatten(2, (SIDE, SIDE))
+        found = self.maps(patches)
         mask = found[:, :1].sigmoid()
         return torch.cat([2 * mask - 1, 2 * _background(images, mask), found[:, 1:] * mask], dim=1)
+
+    def maps(self, patches: Tensor) -> Tensor:
+        """The subject's logit and the parts, as [batch, channels, side, side]."""
+        return F.linear(patches, self.weight, self.bias).mT.unflatten(2, (math.isqrt(patches.shape[1]), -1))
 
     def fit(self, patches: Tensor) -> None:
         """Each photo's mean is removed first, so that the components tell parts apart, and not species."""
@@ -80,6 +86,17 @@ class LayoutFinder(nn.Module):
         steepness = MASK_STEEPNESS / (gap + _TINY)
         self.weight.copy_(torch.cat([steepness * subject[None], parts]))
         self.bias.copy_(-torch.cat([steepness * threshold[None], parts @ patches[inside].mean(0)]))
+
+
+class SubjectFinder(nn.Module):
+    """From [batch, height, width, 3] bytes to the finder's maps."""
+
+    def __init__(self, dino: DinoPatches, finder: LayoutFinder) -> None:
+        super().__init__()
+        self.dino, self.finder = dino, finder
+
+    def forward(self, photos: Tensor) -> Tensor:
+        return self.finder.maps(self.dino(to_images(photos)))
 
 
 def _principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:

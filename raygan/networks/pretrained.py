@@ -14,7 +14,7 @@ def pretrained_in(network: nn.Module) -> list[Pretrained]:
     return [module for module in network.modules() if isinstance(module, Pretrained)]
 
 
-def load_pretrained(backbone: Pretrained, sources: PretrainedSettings) -> None:
+def load_pretrained(backbone: Pretrained, sources: PretrainedSettings, cure: str = "") -> None:
     """Fill a backbone from a safetensors file or a Hugging Face repository, or say how to supply it."""
     setting = backbone.setting
     source = getattr(sources, setting)
@@ -26,9 +26,10 @@ def load_pretrained(backbone: Pretrained, sources: PretrainedSettings) -> None:
             if isinstance(error, KeyError)
             else str(error).strip().partition("\n")[0]
         )
+        cure = cure or f"set pretrained.{setting}=FILE.safetensors"
         raise RayganError(
             f"Cannot load the weights {source} ({cause}).\n"
-            f"Get its {backbone.filename} from huggingface.co and set pretrained.{setting}=FILE.safetensors."
+            f"Get its {backbone.filename} from huggingface.co and {cure}."
         ) from error
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from raygan.data.pixels import to_images
+from raygan.networks import recolouring  # noqa: F401  It registers its editor.
 from raygan.networks.backbones import SmallBackbone, VggDetails
 from raygan.networks.correctors import CORRECTORS, Corrector
 from raygan.networks.editors import EDITORS
@@ -15,7 +16,10 @@ from raygan.networks.generators import GENERATORS, Generator
 from raygan.networks.generators.layout import noise_parts
 from raygan.networks.image_encoder import IMAGE_ENCODERS
 from raygan.networks.inputs import GeneratorInputs, Noise, Photo, PhotoPart
+from raygan.networks.layout_finder import LayoutFinder
 from raygan.networks.layout_prior import LayoutPrior, PriorConfig
+from raygan.networks.matting import matte
+from raygan.networks.oklab import to_oklab
 from raygan.parts import Declaration
 from raygan.settings import NO_PART, ModelSettings, Settings
 
@@ -38,6 +42,10 @@ def photo_parts(settings: ModelSettings) -> set[PhotoPart]:
         return {"pixels"}
     of_corrector = CORRECTORS[settings.corrector].reads if has_corrector(settings) else ()
     return GENERATORS[settings.generator.kind].reads(settings).union(of_corrector)
+
+
+def finds_subject(settings: ModelSettings) -> bool:
+    return settings.finds_subject and bool(photo_parts(settings))
 
 
 def declare_model(settings: Settings) -> Iterator[tuple[str, Iterator[Declaration]]]:
@@ -67,12 +75,22 @@ class System(Encoders):
             CORRECTORS[settings.corrector](settings, channels) if has_corrector(settings) else None
         )
         self.editor = EDITORS[settings.corrector](settings) if has_editor(settings) else None
+        if self.editor:
+            self.editor.size_for(vocabulary_size)
+        self.own_finder = LayoutFinder() if settings.finds_subject and not self.prior else None
         self.vgg = VggDetails() if "details" in self.reads and not has_details else None
         self.trained_parts = set[str]()  # Those whose weights an earlier phase or a starting model gave.
         self.corrects_text = True  # Whether the corrector also redraws pictures that have no photo.
         # In a best model: the generator and corrector of the checkpoint that drew best from text alone.
         self.for_text: nn.ModuleDict | None = None
         self.remember_frozen()
+
+    @property
+    def finder(self) -> LayoutFinder | None:
+        """What finds the subject of a photo that is to be edited."""
+        if not finds_subject(self.settings):
+            return None
+        return self.prior.statistics.finder if self.prior else self.own_finder
 
     def remember_frozen(self) -> None:
         """No phase will train the weights that are frozen now."""
@@ -101,13 +119,23 @@ class System(Encoders):
             regions = self.image_encoder.regions(images)
         return Photo(present, images, regions, vector, self.details(images) if "details" in parts else None)
 
-    def inputs(self, tokens: Tensor, noise: Noise, boxes: Tensor, photos: Tensor | None) -> GeneratorInputs:
-        """`photos`, if there are any, are [batch, height, width, 3] bytes."""
-        inputs = GeneratorInputs(self.text_encoder(tokens), noise, boxes)
+    def inputs(
+        self,
+        tokens: Tensor,
+        noise: Noise,
+        boxes: Tensor,
+        photos: Tensor | None,
+        subjects: Tensor | None = None,
+    ) -> GeneratorInputs:
+        """`photos` are [batch, height, width, 3] bytes, and `subjects` the finder's maps of them."""
+        inputs = GeneratorInputs(self.text_encoder(tokens), noise, boxes, tokens=tokens)
         if photos is None:
             return inputs
         present = photos.new_ones(photos.shape[0], dtype=torch.bool)
-        return inputs._replace(photo=self.see(to_images(photos), present, self.reads))
+        photo = self.see(images := to_images(photos), present, self.reads)
+        if subjects is not None:
+            photo = photo._replace(subject=subjects, matte=matte(to_oklab(images), subjects[:, :1]))
+        return inputs._replace(photo=photo)
 
     def networks_for(self, inputs: GeneratorInputs) -> tuple[Generator, Corrector | None]:
         if inputs.photo.pixels is not None:
@@ -126,8 +154,13 @@ class System(Encoders):
 
     def forward(self, inputs: GeneratorInputs) -> Tensor:
         """The finished images."""
-        if self.editor is not None and inputs.photo.pixels is not None:
-            return self.editor(inputs.photo.pixels, inputs.text)
+        photo = inputs.photo
+        images = self.editor.edit(inputs) if self.editor and photo.pixels is not None else self._drawn(inputs)
+        return (
+            images if photo.pixels is None or photo.matte is None else photo.pixels.lerp(images, photo.matte)
+        )
+
+    def _drawn(self, inputs: GeneratorInputs) -> Tensor:
         inputs = self.with_layout(inputs)
         generator, corrector = self.networks_for(inputs)
         features = generator(inputs).features[-1]

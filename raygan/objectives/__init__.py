@@ -6,6 +6,7 @@ from raygan.objectives import (  # noqa: F401  They register.
     gan_phases,
     matching,
     painting,
+    part_colours,
     penalties,
     picture_terms,
 )

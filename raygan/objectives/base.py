@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from raygan.data.batches import Batch
 from raygan.networks.backbones import Pretrained
+from raygan.networks.editors import EDITORS
 from raygan.networks.system import System, has_editor, has_prior
 from raygan.networks.text_encoder import Text
 from raygan.parts import Declaration, Registry
@@ -105,7 +106,7 @@ OBJECTIVES: Registry[type[Objective[Any, Any]]] = Registry("objective", Objectiv
 def objective_class(settings: Settings, phase: str) -> type[Objective[Any, Any]]:
     default = phase
     if phase == "correction" and has_editor(settings.model):
-        default = "distillation"
+        default = EDITORS[settings.model.corrector].objective
     if phase == "synthesis" and has_prior(settings.model):
         default = "painting"
     return OBJECTIVES[str(settings.section(phase).get("objective") or default)]

@@ -81,7 +81,7 @@ def names_read_until(settings: Settings, phase: str) -> set[str]:
     names = {name for name in _common_values(settings) if _owner(settings, name) not in later}
     for owner, (section, config) in _declarations(settings):
         names.update(f"{section}.{name}" for name in config.model_fields if owner not in later)
-    return names - {"phases", "protocol", "size", "validation.judge"}
+    return names - {"phases", "protocol", "size", "validation.judge", "model.finds_subject"}
 
 
 def first_phase_to_train(settings: Settings, network: str) -> str | None:

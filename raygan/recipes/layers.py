@@ -15,7 +15,12 @@ from raygan.files import locate
 from raygan.settings import Size, flatten
 
 BUILT_IN = Path(__file__).parent
-NOT_SETTINGS = ("description", "extends", "at_tiny_size", "at_paper_size", "under_paper_protocol")
+# A block of each of these names applies only where the other layers give its setting this value.
+_CONDITIONS = {
+    "with_recolouring": ("model.corrector", "recolouring"),
+    "under_paper_protocol": ("protocol", "paper"),
+}
+NOT_SETTINGS = ("description", "extends", "at_tiny_size", "at_paper_size", *_CONDITIONS)
 SWEEP_RESULT = "The best of a sweep"  # How the description of a sweep's best.yaml starts.
 OTHER_LENGTH = {"epochs": "images", "images": "epochs"}
 GENERATOR_KIND = "model.generator.kind"
@@ -65,7 +70,7 @@ class Layer(NamedTuple):
 
 
 def layers_of(recipe: str, size: Size, overrides: Mapping[str, Any]) -> list[Layer]:
-    """Later layers win: each ancestor and then its size, the paper's protocol if asked for, the overrides."""
+    """Later layers win: each ancestor and then its size, the blocks whose condition holds, the overrides."""
     lineage = _lineage(find(recipe))
     layers = _layers(lineage, size, overrides)
     stated = merge(layer.values for layer in layers)
@@ -77,15 +82,15 @@ def layers_of(recipe: str, size: Size, overrides: Mapping[str, Any]) -> list[Lay
 def _layers(
     lineage: list[tuple[UPath, dict[str, Any]]], size: Size, overrides: Mapping[str, Any]
 ) -> list[Layer]:
-    layers, of_protocol, last = [], [], Layer(overrides, True)
+    layers, conditional, last = [], [], Layer(overrides, True)
     for path, document in lineage:
         is_complete = "extends" not in document or str(document.get("description")).startswith(SWEEP_RESULT)
         layer = functools.partial(Layer, is_explicit=path.parent != UPath(BUILT_IN), is_complete=is_complete)
         layers.append(layer({key: value for key, value in document.items() if key not in NOT_SETTINGS}))
         layers.append(layer(document.get(f"at_{size}_size") or {}))
-        of_protocol.append(layer(document.get("under_paper_protocol") or {}))
-    is_paper = merge(layer.values for layer in [*layers, last]).get("protocol") == "paper"
-    return [*layers, *(of_protocol if is_paper else ()), last]
+        conditional += [(when, layer(document.get(block) or {})) for block, when in _CONDITIONS.items()]
+    stated = merge(layer.values for layer in [*layers, last])
+    return [*layers, *(layer for (name, value), layer in conditional if stated.get(name) == value), last]
 
 
 def find(recipe: str, beside: UPath | None = None) -> UPath:

@@ -6,6 +6,7 @@ model:
   acm: true
   acm_on_every_stage: true
   corrector: dcm
+  finds_subject: true
 loss: {pixel: 20, swapped_pull: 0.25}
 synthesis: {photo_dropout: 0.5, swapped_captions: 0.375}
 correction: {swapped_captions: 0.75}
@@ -24,4 +25,4 @@ under_paper_protocol:
   loss: {pixel: 0, copy_penalty: 1}
   synthesis: {photo_dropout: 0, swapped_captions: 0}
   correction: {swapped_captions: 0}
-  model: {corrector_reader: words-and-channels}
+  model: {corrector_reader: words-and-channels, finds_subject: false}

@@ -3,6 +3,7 @@ extends: gan-cls
 
 model:
   generator: {kind: editor, noise: 0, conditioning: augmented, upsampling: nearest}
+  finds_subject: true
 synthesis: {swapped_captions: 1}
 
 at_paper_size:
@@ -16,3 +17,6 @@ at_tiny_size:
     generator: {noise: 0, first_size: 64, width: 8, residual_blocks: 2}
   loss: {kl: 0.05}
   synthesis: {images: 48000, average_half_life_images: 2000}
+
+under_paper_protocol:
+  model: {finds_subject: false}

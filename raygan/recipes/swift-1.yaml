@@ -6,6 +6,7 @@ model:
   encoders: {embedding: 300, dropout: 0.5, features: 256, sentence_scale: 1, backbones: small, small_width: 48, image_size: 128}
   generator: {kind: modulated, noise: 64, width: 24, first_width: 512, first_size: 256, memory: 256}
   corrector: masked
+  finds_subject: true
   corrector_width: 16
 discriminator: {width: 32, norm: spectral, realism_head: true, shrink: 2, pyramid_width: 128, shift: 0.0625}
 loss: {damsm: 0.075, gamma1: 4, gamma2: 5, gamma3: 10, pyramid: 0.075, stillness: 0.75}
@@ -45,5 +46,6 @@ at_tiny_size:
   validation: {samples: 128}
 
 under_paper_protocol:
+  model: {finds_subject: false}
   micro_batches: 1
   data: {validation_share: 0, words: 18, long_captions: sample}

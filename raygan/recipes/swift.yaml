@@ -1,12 +1,13 @@
-description: raygan's own; good pictures soonest, and edits through a learned mask
+description: raygan's own; good pictures soonest, and edits that recolour the parts named
 
 phases: [matching, layout, synthesis, correction]
 data: {resize_before_crop: 1, validation_share: 0.05, synonyms: true, reference_photos: 4000}
 model:
   encoders: {embedding: 128, dropout: 0.1, features: 128, residual: true, sentence_scale: 1, backbones: small, small_width: 32, image_size: 128}
   generator: {kind: layout, noise: 128, first_size: 256, width: 64, prior_width: 64, first_width: 256, memory: 128}
-  corrector: masked
-  corrector_width: 16
+  corrector: recolouring
+  finds_subject: true
+  corrector_width: 16  # This, editor_size and the correction phase below are for model.corrector=masked.
   editor_size: 128
 discriminator: {kind: patch, width: 48, norm: spectral, pyramid_width: 96, shift: 0.0625}
 loss: {gan: hinge, pyramid: 2.5, feature_matching: 100, colour: 200}
@@ -56,6 +57,9 @@ at_tiny_size:
   correction: {images: 20000, learning_rate: 4.0e-3}
   logging: {every_steps: 25, checkpoint_seconds: 240}
   validation: {samples: 128}
+
+with_recolouring:
+  correction: {images: 120000, batch_size: 96, learning_rate: 2.0e-2, cooldown: 0.8}
 
 under_paper_protocol:
   micro_batches: 1

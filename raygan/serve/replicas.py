@@ -12,7 +12,7 @@ from ray import serve
 from raygan.cluster.ray_internals import confine_replica
 from raygan.data import photos
 from raygan.errors import RayganError
-from raygan.inference.editing import Canvas, read_openai_mask, with_profile_of
+from raygan.inference.editing import NO_SUBJECT, Canvas, read_openai_mask, with_profile_of
 from raygan.inference.model import Model
 from raygan.inference.requests import PictureRequest
 from raygan.serve.jobs import BadUpload, EditJob, Output, Preview
@@ -32,11 +32,17 @@ class Replica:
         self._model = model = Model.load(folder)
         # Torch keeps a pool of threads and a cache of plans for each thread that calls it.
         self._drawing, self._photo_work = ThreadPoolExecutor(1), ThreadPoolExecutor(_PHOTO_THREADS)
-        blank = np.zeros((model.image_size, model.image_size, 3), np.uint8)
-        request = PictureRequest([1], 0, photo=blank if with_photo else None)
+        self._finder, request = self._find if model.finder else None, PictureRequest([1], 0)
+        if with_photo:
+            blank, mask = Image.new("RGB", (1, 1)), np.ones((1, 1), np.uint8)
+            request = Canvas(blank, model.edit_size, mask=mask, finder=self._finder).fill(request)
         # Warm up each batch size. Serve reports the replica healthy only after this.
         for power in range(min(model.batch_size, 4 * MAX_REQUESTS_IN_A_BATCH).bit_length()):
             self._drawing.submit(self._draw_together, [[request] * 2**power]).result()
+
+    def _find(self, square: NDArray[np.uint8]) -> NDArray[np.float32]:
+        assert self._model.finder is not None
+        return self._drawing.submit(self._model.finder, square).result()
 
     def _draw_together(self, calls: list[list[PictureRequest]]) -> list[Drawn]:
         pixels = self._model.draw(request for requests in calls for request in requests)
@@ -87,7 +93,9 @@ class EditorReplica(Replica):
         canvas = await self._in_thread(lambda: self._decode(job))
         if isinstance(canvas, BadUpload):
             return canvas
-        drawn = await self._draw([request._replace(photo=canvas.square) for request in job.requests])
+        if canvas.lacks_subject:
+            return BadUpload("image", NO_SUBJECT)
+        drawn = await self._draw([canvas.fill(request) for request in job.requests])
         return await self._in_thread(lambda: [job.output.encode(canvas.with_edit(each)) for each in drawn])
 
     def _decode(self, job: EditJob) -> Canvas | BadUpload:
@@ -103,7 +111,7 @@ class EditorReplica(Replica):
             allowed = None if mask is None else read_openai_mask(mask)
             if allowed is not None and job.resize_mask:
                 allowed = np.asarray(Image.fromarray(allowed).resize(photo.size, Image.Resampling.BILINEAR))
-            return Canvas(photo, self._model.image_size, job.strength, allowed)
+            return Canvas(photo, self._model.edit_size, job.strength, allowed, self._finder)
         except RayganError as error:
             return BadUpload("mask", str(error))
 

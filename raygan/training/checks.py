@@ -27,7 +27,7 @@ def build_networks(settings: Settings) -> None:
         load_backbones(system, settings.pretrained)
         for phase in settings.active_phases:
             load_backbones(build_objective(system, settings, phase).backbones, settings.pretrained)
-        if system.prior:
+        if system.prior or system.finder:
             load_pretrained(DinoPatches(), settings.pretrained)
     if settings.size == "tiny":  # At paper size this would take long here, so only the workers do it.
         try_own_parts(settings, Runtime.choose(torch.device("cpu"), RuntimeSettings(precision="float32")))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raygan.data.caption_statistics import CaptionStatistics
+from raygan.data.colour_words import COLOURS
 from raygan.data.photos import upright_size
 from raygan.data.records import PHOTO_SIDE
 from raygan.data.store import Store
@@ -17,7 +18,9 @@ from raygan.data.tokenizers import WordTokenizer, commonest_words, split_words
 from raygan.errors import RayganError
 from raygan.inference.model_folder import find_model, read_card
 from raygan.networks.discriminators import DISCRIMINATORS
+from raygan.networks.editors import EDITORS
 from raygan.networks.generators import GENERATORS
+from raygan.networks.system import has_editor
 from raygan.networks.text_encoder import TEXT_ENCODERS, tokenizer_for
 from raygan.recipes.declared import open_lengths
 from raygan.settings import FIRST_SIZE, PUBLISHED_WORDS, Settings
@@ -25,11 +28,12 @@ from raygan.training.synonyms import find_synonyms
 
 LEAST_KNOWN_WORDS = 0.5
 LEAST_KEPT_WORDS = 0.9  # The published length keeps 93% of CUB's words.
+LEAST_NAMING_COLOURS = 0.2  # Of the captions.
 MOST_WORDS = 256
 MOST_SCALING = 4
 _PHOTOS_MEASURED = 33
 _FAIR_UPSCALE = 1.5
-_POOLING = "model.encoders.pooling"
+_POOLING, _FINDS_SUBJECT = "model.encoders.pooling", "model.finds_subject"
 
 
 def fitted_to_captions(
@@ -110,6 +114,34 @@ def photo_side(settings: Settings) -> int:
 
 
 def fitted_to_photos(settings: Settings, explicit: Collection[str], training: Subset) -> Settings:
+    if _are_drawn(training) and not (_FINDS_SUBJECT in explicit or _recolours(settings)):  # They are framed.
+        settings = settings.changed({_FINDS_SUBJECT: False})
+    return _at_suitable_size(settings, explicit, training)
+
+
+def against_recolouring(
+    settings: Settings, explicit: Collection[str], training: Subset, captions: CaptionStatistics
+) -> str | None:
+    """Why the masked editor suits this data better, if it does."""
+    if not _recolours(settings) or "model.corrector" in explicit:
+        return None
+    if _are_drawn(training):
+        return "DINOv2 finds the parts of drawn birds poorly"
+    naming = sum(not COLOURS.keys().isdisjoint(split_words(caption)) for caption in captions.sample)
+    if naming < LEAST_NAMING_COLOURS * len(captions.sample):
+        return "Few of these captions name a colour in English"
+    return None
+
+
+def _recolours(settings: Settings) -> bool:
+    return has_editor(settings.model) and EDITORS[settings.model.corrector].recolours
+
+
+def _are_drawn(training: Subset) -> bool:
+    return training.split.read(0, ["masks"])["masks"] is not None
+
+
+def _at_suitable_size(settings: Settings, explicit: Collection[str], training: Subset) -> Settings:
     """A generator that suits any size draws no larger than the photos are, unless it is told to."""
     own, kind = settings.model.generator, GENERATORS[settings.model.generator.kind]
     if not kind.grows or FIRST_SIZE in explicit:
@@ -146,9 +178,8 @@ def refuse_unfit_data(settings: Settings, store: Store, training: Subset) -> Non
             f"--photo-side {photo_side(settings)}."
         )
     side = _typical_side(training)
-    # Flat shapes, which stand in for real data at any size.
-    are_drawn = training.split.read(0, ["masks"])["masks"] is not None
-    if size > side * settings.data.max_upscale and not are_drawn:
+    # Drawn birds are flat shapes, which stand in for real data at any size.
+    if size > side * settings.data.max_upscale and not _are_drawn(training):
         is_fixed = settings.pretrained.model and not (parts[0].grows and size > _least_size(settings))
         cure = "Leave out --from" if is_fixed else "Give a lower --resolution"
         raise RayganError(

@@ -18,7 +18,7 @@ from raygan.data.streaming import READ_AHEAD_PHOTOS, FolderReader
 from raygan.data.subsets import Subset
 from raygan.files import read_whole, write_atomically
 from raygan.inference.model_folder import snapshot
-from raygan.networks.layout_finder import IMAGE_SIZE, DinoPatches
+from raygan.networks.layout_finder import IMAGE_SIZE, DinoPatches, LayoutFinder
 from raygan.networks.layout_prior import LayoutStatistics
 from raygan.networks.pretrained import load_pretrained
 from raygan.recipes.declared import reads_layouts
@@ -82,6 +82,23 @@ def layout_table(
     return LayoutTable(FolderReader(run.layouts_folder, version), weights["facing"])
 
 
+def fit_finder(
+    run: Run,
+    training: Subset,
+    finder: LayoutFinder,
+    reader: Callable[[], PatchReader],
+    hosts: dist.ProcessGroup | None,
+) -> None:
+    """Every worker must call it. Only the first fits it, and only once in a run."""
+    file = run.layouts_folder / "finder.safetensors"
+    if dist.get_rank() == 0 and not file.exists():
+        members = _spread(len(training), FINDER_PHOTOS)
+        finder.cpu().fit(torch.cat([patches for _, patches in reader().read(training, members)]))
+        write_atomically(file, save(snapshot(finder.state_dict())))
+    dist.barrier(hosts)
+    finder.load_state_dict(load(read_whole(file)))
+
+
 def _find(
     run: Run,
     training: Subset,
@@ -92,15 +109,10 @@ def _find(
     say: Callable[[str], object],
 ) -> None:
     """Each worker takes its share of the shards. The statistics are written last, and mark the end."""
-    rank, finder, finder_file = dist.get_rank(), statistics.finder, run.layouts_folder / "finder.safetensors"
+    rank, finder = dist.get_rank(), statistics.finder
     if rank == 0:
         say(f"Finding the layouts of {len(training):,} photos.")
-        if not finder_file.exists():
-            members = _spread(len(training), FINDER_PHOTOS)
-            finder.fit(torch.cat([patches for _, patches in reader.read(training, members)]))
-            write_atomically(finder_file, save(snapshot(finder.state_dict())))
-    dist.barrier(hosts)
-    finder.load_state_dict(load(read_whole(finder_file)))
+    fit_finder(run, training, finder, lambda: reader, hosts)
 
     own = range(rank, len(shards), dist.get_world_size())
     for done, number in enumerate(own, start=1):

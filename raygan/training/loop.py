@@ -1,6 +1,7 @@
 """The training loop. Every worker of a process group runs it, and rank 0 writes the files."""
 
 import contextlib
+import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator
@@ -18,11 +19,11 @@ from raygan.networks.system import System
 from raygan.networks.text_encoder import tokenizer_for
 from raygan.objectives import Terms
 from raygan.parts import blaming_own_parts
-from raygan.recipes.declared import reads_layouts, trains_encoders
+from raygan.recipes.declared import makes_model, reads_layouts, trains_encoders
 from raygan.training import checkpoints
 from raygan.training.checks import try_own_parts
 from raygan.training.ema import EMA
-from raygan.training.layouts import layout_table
+from raygan.training.layouts import PatchReader, fit_finder, layout_table
 from raygan.training.progress import Progress, Throughput
 from raygan.training.publishing import publish_encoders
 from raygan.training.recorder import Recorder, recording
@@ -97,6 +98,9 @@ class Phase:
             self.layouts = layout_table(
                 run, self.training, system.prior.statistics, context.runtime, context.hosts, context.warn
             )
+        if system.finder and not system.prior and makes_model(self.settings, name):
+            reader = functools.partial(PatchReader, self.settings, context.runtime)
+            fit_finder(run, self.training, system.finder, reader, context.hosts)
         self.step = Step(system, self.settings, name, context.runtime)
         load_backbones(self.step.objective.backbones, self.settings.pretrained)
         self.ema = EMA(system, self.step.objective.trains, self.schedule.average_half_life_images)

@@ -22,6 +22,7 @@ from raygan.locks import LOCK, held
 from raygan.networks.pretrained import is_weights_file
 from raygan.settings import Settings, Size, flatten
 from raygan.training.data_fit import (
+    against_recolouring,
     fitted_to_captions,
     fitted_to_photos,
     photo_side,
@@ -71,7 +72,10 @@ def planned_run(
     A new run is not saved yet, and its `micro_batches` may still be None. It takes its defaults from `like`.
     """
     folder = locate(request.out)
-    settings, words, explicit = _settings_for(request, _saved_run(folder), default_size)
+    saved = _saved_run(folder)
+    is_masked = (earlier := saved or like) is not None and earlier.settings.model.corrector == "masked"
+    settings, words, explicit = _settings_for(request, saved, default_size, is_masked=is_masked)
+    size = settings.size
     refuse_absent(request.data)
     with held(folder) as check_held:
         if saved := _saved_run(folder):  # Only now can no other command be starting one there.
@@ -83,10 +87,13 @@ def planned_run(
         if saved:
             words, synonyms = saved.record.vocabulary, saved.record.synonyms
         else:
+            captions = CaptionStatistics(training, settings.data)
+            if not like and (reason := against_recolouring(settings, explicit, training, captions)):
+                say(f"{reason}, so the editor is model.corrector=masked.")
+                settings, *_ = _settings_for(request, None, lambda: size, is_masked=True)
             settings = settings if like else fitted_to_photos(settings, explicit, training)
             refuse_unfit_data(settings, store, training)
             fixed = list(flatten(like.settings.model_dump())) if like else explicit
-            captions = CaptionStatistics(training, settings.data)
             settings, words = fitted_to_captions(settings, fixed, words, captions)
             settings = settings if like else with_scaled_lengths(settings, explicit, len(training))
             synonyms = synonyms_for(settings, words, captions, say)
@@ -132,9 +139,12 @@ def begin(run: Run, reuse_from: Sequence[Run] = ()) -> None:
 
 
 def _settings_for(
-    request: TrainRequest, saved: Run | None, default_size: Callable[[], Size]
+    request: TrainRequest, saved: Run | None, default_size: Callable[[], Size], *, is_masked: bool
 ) -> tuple[Settings, list[str], list[str]]:
-    """With the starting model's vocabulary, and the names of the settings that the user stated."""
+    """With the starting model's vocabulary, and the names of the settings that the user stated.
+
+    With `is_masked`, the masked editor replaces a recolouring one that the user did not ask for.
+    """
     start = request.overrides.get("pretrained.model")
     size = request.size or (
         saved.settings.size if saved else size_of_model(str(start)) if start else default_size()
@@ -147,10 +157,12 @@ def _settings_for(
     if request.resolution:
         overrides |= recipes.at_resolution(request.recipe, size, overrides, request.resolution)
     asked = recipes.resolve(request.recipe, size, overrides, strict=strict)
+    explicit = recipes.explicit_names(request.recipe, size, overrides)
+    if is_masked and asked.model.corrector == "recolouring" and "model.corrector" not in explicit:
+        asked = recipes.resolve(request.recipe, size, overrides | {"model.corrector": "masked"}, strict=False)
     asked = asked.changed(absolute_paths(asked))
     if asked.validation.judge:
         read_encoders(asked.validation.judge)
-    explicit = recipes.explicit_names(request.recipe, size, overrides)
     settings, words = with_start(asked, saved, explicit)
     before, after = flatten(asked.model_dump()), flatten(settings.model_dump())
     for name in explicit:

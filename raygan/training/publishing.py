@@ -29,6 +29,7 @@ from raygan.networks.generators import GENERATORS
 from raygan.networks.system import System, photo_parts
 from raygan.objectives import LOSSES
 from raygan.recipes.declared import corrector_phase, first_phase_to_train, trains_regions
+from raygan.settings import PretrainedSettings
 from raygan.training.best import keep_best
 from raygan.training.origin import origin_of
 from raygan.training.run import Best, Run
@@ -176,6 +177,7 @@ def _card(run: Run, examples: list[str]) -> Card:
         trained_against_clip=reads_features and model.encoders.backbones == "clip",
         regions_trained=ENCODERS.read(run.encoders_folder)["regions_trained"],
         examples=examples,
+        dino=(settings.pretrained if model.finds_subject else PretrainedSettings()).dino,
         networks=model,
         vocabulary=run.record.vocabulary,
         synonyms=run.record.synonyms,

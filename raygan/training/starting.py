@@ -63,6 +63,8 @@ def starting_system(run: Run) -> System:
         system.text_encoder.keep_known_words(len(read_card(run.start_folder).vocabulary))
         system.remember_frozen()
         system.trained_parts = {name.partition(".")[0] for name in brought}
+    if system.editor:
+        system.editor.read_vocabulary(run.record.vocabulary)
     return system
 
 

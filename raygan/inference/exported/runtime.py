@@ -10,15 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raygan.data.tokenizers import SynonymTokenizer, WordTokenizer
-from raygan.errors import RayganError, UnknownWordWarning
+from raygan.errors import NoSubjectWarning, RayganError, UnknownWordWarning
 from raygan.inference.exported.noise import SeededNormal
 from raygan.inference.model_base import ModelBase
 from raygan.inference.requests import PictureRequest, RequestBuilder, batch_of, words_to_suggest
 from raygan.inference.truncation import truncate
 
-__all__ = ["OnnxModel", "RayganError", "UnknownWordWarning", "load"]
+__all__ = ["NoSubjectWarning", "OnnxModel", "RayganError", "UnknownWordWarning", "load"]
 
-MANIFEST, VOCABULARY, GENERATOR, EDITOR = "export.json", "vocabulary.json", "generator.onnx", "editor.onnx"
+MANIFEST, VOCABULARY = "export.json", "vocabulary.json"
+GENERATOR, EDITOR, FINDER = "generator.onnx", "editor.onnx", "finder.onnx"
 VERSION = 1
 _CPU = "CPUExecutionProvider"
 
@@ -50,8 +51,13 @@ class OnnxModel(ModelBase):
             can_edit=EDITOR in self._sessions,
             takes_box=manifest["takes_box"],
             words=words_to_suggest(vocabulary, synonyms),
+            recolours=manifest["recolours"],
         )
-        super().__init__(builder, is_on_cpu=providers[0] == _CPU)
+        finder = self._find if FINDER in self._sessions else None
+        super().__init__(builder, manifest["edit_size"], finder, is_on_cpu=providers[0] == _CPU)
+
+    def _find(self, square: NDArray[np.uint8]) -> NDArray[np.float32]:
+        return self._sessions[FINDER].run(None, {"photos": square[None]})[0][0]
 
     def inputs(self, requests: Sequence[PictureRequest]) -> dict[str, NDArray[Any]]:
         """What the graph for these requests reads, by name."""

@@ -11,11 +11,13 @@ import numpy as np
 import torch
 from PIL import Image
 
+from raygan.data.colour_words import COLOURS
 from raygan.data.tokenizers import SynonymTokenizer, WordTokenizer
 from raygan.errors import RayganError
 from raygan.files import Format, Location, copy_tree, locate
+from raygan.inference.editing import Canvas
 from raygan.inference.exported import runtime
-from raygan.inference.exported.graphs import to_onnx
+from raygan.inference.exported.graphs import finder_to_onnx, to_onnx
 from raygan.inference.model import Model
 from raygan.inference.model_card import card_of
 from raygan.inference.model_folder import README, find_model, new_folder, weights_sha256
@@ -31,13 +33,16 @@ PACKAGE, REQUIREMENTS = (
 _MODULES = {"__init__": "inference/exported/runtime", "files": "inference/exported/local_files"} | {
     name: name
     for name in (
+        "data/colour_words",
         "data/depth",
         "data/photos",
         "data/tokenizers",
         "errors",
         "inference/captions",
         "inference/editing",
+        "inference/enlarging",
         "inference/exported/noise",
+        "inference/framing",
         "inference/model_base",
         "inference/requests",
         "inference/truncation",
@@ -77,7 +82,9 @@ def export_onnx(location: Location, out: Location, say: Callable[[str], object] 
         "recipe": model.card.recipe,
         "weights_sha256": weights_sha256(source),
         "image_size": model.image_size,
-        "graphs": graphs,
+        "edit_size": model.edit_size,
+        "recolours": model.builder.recolours,
+        "graphs": graphs + [runtime.FINDER] * bool(model.finder),
         "takes_box": model.builder.takes_box,
         "noise": _noise_sizes(model),
     }
@@ -115,9 +122,12 @@ def _write_graphs(model: Model, graphs: list[str], folder: Path, say: Callable[[
     expected = [np.stack(list(model.draw(own))).astype(int) for own in requests]
     refusal = f"This {model.card.recipe} model cannot be exported"
     try:
-        for name in graphs:
+        for name, own in zip(graphs, requests, strict=True):
             say(f"Converting {name}")
-            (folder / name).write_bytes(to_onnx(model.system, edits=name == runtime.EDITOR))
+            (folder / name).write_bytes(to_onnx(model.system, own[0]))
+        if model.finder:
+            say(f"Converting {runtime.FINDER}")
+            (folder / runtime.FINDER).write_bytes(finder_to_onnx(model.subject_finder))
         exported = runtime.load(folder)
         exported.batch_size = len(requests[0]) - 1  # So the last is alone in its batch.
         drawn = [np.stack(list(exported.draw(own))) for own in requests]
@@ -138,7 +148,13 @@ def _trial_requests(model: Model, *, edits: bool) -> list[PictureRequest]:
     random, requests = np.random.default_rng(0), []
     for seed, length in enumerate((3, 12, 7, 1)):
         tokens = random.integers(1, len(model.card.vocabulary), length, endpoint=True).tolist()
+        if model.builder.recolours:  # Without a colour, it would change nothing.
+            words = enumerate(model.card.vocabulary, start=1)
+            tokens[0] = next((number for number, word in words if word in COLOURS), tokens[0])
         blotches = Image.fromarray(random.integers(256, size=(8, 8, 3), dtype=np.uint8))
-        photo = np.asarray(blotches.resize((model.image_size,) * 2)) if edits else None
-        requests.append(PictureRequest(tokens, seed, photo=photo))
+        request, marked = PictureRequest(tokens, seed), np.ones((model.edit_size,) * 2, np.uint8)
+        if edits:
+            canvas = Canvas(blotches.resize(marked.shape), model.edit_size, mask=marked, finder=model.finder)
+            request = canvas.fill(request)
+        requests.append(request)
     return requests

@@ -1,0 +1,46 @@
+"""The English words that the recolouring editor reads: colours, and those that join or end their phrases."""
+
+# In sRGB, as a photo shows them in daylight. They are duller than a screen's colours of the same names.
+_NAMES = {
+    "#b3231f": "red reddish scarlet crimson ruby",
+    "#701c26": "maroon burgundy",
+    "#a04a1e": "rust rusty rufous copper auburn chestnut",
+    "#de751a": "orange orangish",
+    "#cf9f28": "gold golden amber mustard",
+    "#e2c21e": "yellow yellowish lemon",
+    "#8cb832": "lime chartreuse",
+    "#74762f": "olive",
+    "#478a32": "green greenish emerald",
+    "#1f8489": "teal",
+    "#38a9b8": "turquoise aqua cyan",
+    "#335fb4": "blue bluish blueish azure cobalt",
+    "#1f2d5e": "navy indigo",
+    "#6d3ca4": "purple purplish violet",
+    "#a58fcc": "lavender lilac",
+    "#b52f85": "magenta fuchsia",
+    "#e286a4": "pink pinkish",
+    "#e5a07e": "peach salmon",
+    "#775033": "brown brownish",
+    "#b5976c": "tan beige buff",
+    "#dbceac": "cream ivory",
+    "#dfdeda": "white whitish",
+    "#87888c": "grey gray greyish grayish silver",
+    "#1b1b1e": "black blackish",
+}
+COLOURS = {name: tuple(bytes.fromhex(code[1:])) for code, names in _NAMES.items() for name in names.split()}
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+CONJUNCTIONS = _words("and or")
+# A colour before one of these does not describe a noun after it.
+CLAUSE_WORDS = _words("with has have having is are be that which while but except this there")
+SKIPPED_WORDS = _words(
+    "a an the its it s his her their on in of to into for from at over some also very all "
+    "mostly mainly primarily predominantly nearly almost completely entirely "
+    "dark light bright pale deep vibrant vivid brilliant solid "
+    "color colour colors colours colored coloured coloring shades tones covering covered "
+    "make turn paint change give recolor recolour please"
+)

@@ -1,0 +1,158 @@
+"""swift's editor: it learns from real photos which parts each noun names, and recolours those."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from raygan.data.colour_words import COLOURS
+from raygan.data.layouts import PARTS
+from raygan.errors import RayganError
+from raygan.networks.editors import EDITORS, Editor
+from raygan.networks.generators import GENERATORS
+from raygan.networks.inputs import GeneratorInputs
+from raygan.networks.matting import WORKING_SIZE, GuidedFilter, blurred, ramp, resized
+from raygan.networks.oklab import from_oklab, to_oklab
+from raygan.networks.phrases import COLOUR, SKIPPED, described_nouns, role_of
+from raygan.networks.repainting import repainted, resemblance
+from raygan.parts import Declaration
+from raygan.settings import ModelSettings, PartConfig, Settings
+
+CLUSTERS = 64
+MIDDLE_LIGHTNESS = 0.55
+_SHARPNESS = 3
+_WHOLE_SUBJECT = 0.42  # A noun whose mean over the clusters is this much of its largest value names them all.
+_UNKNOWN_NOUN = 0.02  # So much of the whole subject is added to each noun, and decides for one never seen.
+_SAMPLED_SIDE = 32
+_TINY = 1e-6
+
+
+class _Plan(NamedTuple):
+    """What each cluster is to become, as [batch, channels, clusters]."""
+
+    amount: Tensor
+    darker: Tensor  # "Black and white wings" have two colours, for their darker and lighter pixels.
+    lighter: Tensor
+
+
+@EDITORS.register("recolouring")
+class RecolouringEditor(Editor):
+    """The layouts' parts are clustered. A cluster's colour is regressed on the colours that a caption names,
+    with a coefficient for each noun: "black wings" darken only the clusters that lie on wings.
+    """
+
+    Config = PartConfig
+    objective, edit_size, recolours = "part-colours", 512, True
+    roles: Tensor
+    palette: Tensor
+
+    @classmethod
+    def declare(cls, settings: Settings) -> Iterator[Declaration]:
+        yield from super().declare(settings)
+        if not (GENERATORS[settings.model.generator.kind].needs_layout and settings.model.finds_subject):
+            raise RayganError(
+                "The recolouring editor needs the layout generator and model.finds_subject. "
+                "Set model.corrector=masked."
+            )
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__(settings)
+        self.centres = nn.Parameter(0.3 * torch.randn(CLUSTERS, PARTS))
+        self.usual_colours = nn.Parameter(torch.zeros(CLUSTERS, 3))
+
+    def size_for(self, vocabulary_size: int) -> None:
+        self.coefficients = nn.Parameter(torch.zeros(vocabulary_size, CLUSTERS))
+        self.register_buffer("roles", torch.arange(vocabulary_size) % (COLOUR + 1))
+        self.register_buffer("palette", torch.zeros(vocabulary_size, 3))
+
+    def read_vocabulary(self, words: Sequence[str]) -> None:
+        self.roles.copy_(torch.tensor([SKIPPED, *map(role_of, words)]))
+        colours = torch.tensor([COLOURS.get(word, (0, 0, 0)) for word in ["", *words]])
+        self.palette.copy_(to_oklab(colours[..., None] / 127.5 - 1)[..., 0])
+
+    def cluster_logits(self, parts: Tensor, mask: Tensor) -> Tensor:
+        """From [batch, channels, side, side] to [batch, clusters, patches].
+
+        The subject's mean is removed, or black birds would get clusters of their own.
+        """
+        parts, weights, centres = parts.flatten(2), mask.flatten(2).square(), self.centres
+        parts = parts - (parts * weights).sum(2, keepdim=True) / (weights.sum(2, keepdim=True) + _TINY)
+        distances = parts.square().sum(1, keepdim=True) - 2 * centres @ parts
+        return -_SHARPNESS * (distances + centres.square().sum(1, keepdim=True))
+
+    def cluster_colours(self, tokens: Tensor) -> Tensor:
+        """The regression: [batch, 3, clusters], as differences from a middle grey."""
+        described = described_nouns(self.roles[tokens]).float()
+        named = (described / described.sum(1, keepdim=True).clamp(min=1)).mT @ centred(
+            self.palette[tokens], 2
+        )
+        return self.usual_colours.T + named.mT @ F.embedding(tokens, self.coefficients)
+
+    def edit(self, inputs: GeneratorInputs) -> Tensor:
+        photos, subject, matte = inputs.photo.pixels, inputs.photo.subject, inputs.photo.matte
+        assert photos is not None and subject is not None and matte is not None  # noqa: PT018
+        assert inputs.tokens is not None
+        colours, side = to_oklab(photos.contiguous()), min(WORKING_SIZE, photos.shape[-1])
+        small, inside = resized(colours, side), resized(matte, side)
+        mask = subject[:, :1].sigmoid()
+        clusters = self.cluster_logits(subject[:, 1:], mask).softmax(1).unflatten(2, subject.shape[2:])
+        plan = self._plan(inputs.tokens, clusters, small, inside)
+
+        usual = self.usual_colours[:, 0].expand_as(plan.amount)
+        values = torch.cat([plan.amount, usual, plan.amount * plan.darker, plan.amount * plan.lighter], dim=1)
+        maps = (values @ clusters.flatten(2)).unflatten(2, subject.shape[2:])
+        # Weighted, so that the background's clusters do not weaken the subject's rim.
+        maps = resized(blurred(maps, 0.015, mask + _TINY), side)
+        amount, along_edges = maps[:, :1] + _TINY, GuidedFilter(small, 0.025, 1e-3)
+        darker, lighter = along_edges(blurred(maps[:, 2:] / amount, 0.01, amount)).chunk(2, dim=1)
+        amount = ramp(along_edges(amount), 0.25, 0.6)
+        painted = repainted(colours, amount * inside, darker, lighter, maps[:, 1:2])
+        return photos.lerp(from_oklab(painted), resized(amount, photos.shape[-1]))
+
+    def _plan(self, tokens: Tensor, clusters: Tensor, colours: Tensor, inside: Tensor) -> _Plan:
+        """A colour that its part has already changes nothing, though it still keeps other colours off."""
+        named, claims = self.palette[tokens], self._claims(tokens)
+        # Where two nouns claim a cluster, the one that names less of the subject wins.
+        rank = claims * (-8 * claims.mean(2, keepdim=True)).exp()
+        wins = claims * ramp(rank / (rank.amax(1, keepdim=True) + _TINY), 0.5, 0.9)
+
+        pixels = (resized(clusters, _SAMPLED_SIDE) * resized(inside, _SAMPLED_SIDE)).flatten(2)
+        sampled = F.interpolate(colours, _SAMPLED_SIDE, mode="nearest").flatten(2)
+        areas = pixels.sum(2)[:, None]
+        fitting = (wins * (resemblance(named, sampled) @ pixels.mT)).sum(1, keepdim=True).minimum(areas)
+        present = (wins * fitting).sum(2, keepdim=True) / ((wins * areas).sum(2, keepdim=True) + _TINY)
+        # Where the other colours fit, the caption describes this photo, and a small patch is enough.
+        counted = wins.amax(2, keepdim=True)
+        fits = counted * ramp(present, 0.03, 0.15)
+        others = (fits.sum(1, keepdim=True) - fits) / (counted.sum(1, keepdim=True) - counted).clamp(min=1)
+        weights = wins * ramp(present / (0.45 - 0.38 * ramp(others, 0.2, 0.6)), 1.1, 0.9)
+
+        def chosen(leaning: float) -> Tensor:
+            leant = weights * (leaning * named[..., :1]).exp()
+            return named.mT @ (leant / leant.sum(1, keepdim=True).clamp(min=1e-20))
+
+        return _Plan(weights.amax(1, keepdim=True), chosen(-20), chosen(20))
+
+    def _claims(self, tokens: Tensor) -> Tensor:
+        """[batch, words, clusters], from 0 to 1: the clusters that each colour word describes."""
+        roles, coefficients = self.roles[tokens], self.coefficients.relu()
+        # The subject's own noun, such as "bird", outweighs the others here.
+        whole = _scaled((coefficients * coefficients.mean(1, keepdim=True).square()).sum(0))
+        own = _scaled(described_nouns(roles).float() @ coefficients[tokens] + _UNKNOWN_NOUN * whole)
+        # A cluster at the rim is partly background, so all of its coefficients are small.
+        part = _scaled(own / (whole + 0.5))
+        mean = part.mean(2, keepdim=True)
+        part = ramp((part - mean) / (1 - mean + _TINY), 0.08, 0.25)
+        is_whole = own.mean(2, keepdim=True) > _WHOLE_SUBJECT
+        return torch.where(is_whole, ramp(own, 0.16, 0.27), part) * (roles == COLOUR)[..., None]
+
+
+def _scaled(values: Tensor) -> Tensor:
+    return values / values.amax(-1, keepdim=True).clamp(min=1e-20)
+
+
+def centred(colours: Tensor, axis: int) -> Tensor:
+    lightness, chroma = colours.split([1, 2], axis)
+    return torch.cat([lightness - MIDDLE_LIGHTNESS, chroma], dim=axis)
