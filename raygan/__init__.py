@@ -9,18 +9,18 @@ from raygan.api.preparing import PrepareResult, prepare
 from raygan.api.scoring import evaluate
 from raygan.api.sweeping import SweepResult, sweep
 from raygan.api.training import TrainResult, train
-from raygan.errors import NoSubjectWarning, RayganError, UnknownWordWarning
+from raygan.errors import RayganError, UnchangedWarning, UnknownWordWarning
 
 if TYPE_CHECKING:
     from raygan.inference.model import Model
 
 __version__ = "0.1.0"
 __all__ = [
-    "NoSubjectWarning",
     "PrepareResult",
     "RayganError",
     "SweepResult",
     "TrainResult",
+    "UnchangedWarning",
     "UnknownWordWarning",
     "ablate",
     "compare",

@@ -17,8 +17,8 @@ class Stopped(KeyboardInterrupt):
         self.signal, self.is_saved = signal, is_saved
 
 
-class NoSubjectWarning(UserWarning):
-    """A photo shows nothing like the model's subject, so it is left as it is."""
+class UnchangedWarning(UserWarning):
+    """An edit found no subject, or nothing to change in it."""
 
 
 class UnknownWordWarning(UserWarning):

@@ -94,15 +94,17 @@ def test_a_small_bird_is_found_and_the_rest_keeps_its_pixels(birds):
 def test_without_a_subject_it_says_so_and_changes_nothing_unless_a_region_is_marked(shared):
     model, client = raygan.load(READY), served_here(READY)
     room = Image.open(min((shared / "data/coco").rglob("*.jpg"))).resize((300, 200))
-    with pytest.warns(raygan.NoSubjectWarning):
+    with pytest.warns(raygan.UnchangedWarning):
         assert model.edit(room, "a red bird").tobytes() == room.tobytes()
     assert model.edit(room, "green", mask=Image.new("L", room.size, 255)).tobytes() != room.tobytes()
-    with pytest.raises(raygan.RayganError, match="no colour"):
-        model.edit(room, "a bird with a long tail")
+    assert "no colour" in model.builder.reading("a long tail", edits=True).problem
+    assert model.builder.reading("make it crimson", edits=True).replaced_words == {"crimson": "red"}
     room.save(file := io.BytesIO(), "PNG")
     with pytest.raises(openai.BadRequestError, match="nothing was changed"):
         client.images.edit(image=("room.png", file.getvalue()), prompt="a red bird")
     drawn = model.generate("a yellow bird")[0]
+    with pytest.warns(raygan.UnchangedWarning, match="already"):
+        assert model.edit(drawn, "make it yellow").tobytes() == drawn.tobytes()
     drawn.save(file := io.BytesIO(), "PNG")
     (served,) = pictures_in(client.images.edit(image=("bird.png", file.getvalue()), prompt="blue wings"))
     assert served.tobytes() == model.edit(drawn, "blue wings").tobytes() != drawn.tobytes()

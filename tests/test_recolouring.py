@@ -14,6 +14,8 @@ from raygan.data.batches import random_batch
 from raygan.data.pixels import to_images, to_pixels
 from raygan.data.prepare import prepare
 from raygan.data.records import Record
+from raygan.data.tokenizers import WordTokenizer, split_words
+from raygan.inference.instructions import as_description
 from raygan.networks.inputs import Noise
 from raygan.networks.matting import matte
 from raygan.networks.oklab import from_oklab, to_oklab
@@ -41,6 +43,32 @@ def test_each_colour_describes_its_own_nouns(caption, pairs):
     words = caption.split()
     described = described_nouns(torch.tensor([[role_of(word) for word in words]]))[0]
     assert [f"{words[row]}-{words[column]}" for row, column in described.nonzero().tolist()] == pairs.split()
+
+
+@pytest.mark.parametrize(
+    ("instruction", "description"),
+    [
+        ("Make the RED wings blue!", "wings blue"),
+        ("turn the black and white bird into red, and its green head blue", "bird red and head blue"),
+        ("change the wings from green to red", "wings red"),
+        ("a red bird on a green branch with a blue head", "red bird with blue head"),
+        ("wings red, head blue", "wings red and head blue"),
+        ("a small red bird with a blue head", "small red bird with blue head"),
+        ("red wings, blue head", "red wings blue head"),
+        ("red on its wings", "red wings"),
+    ],
+)
+def test_an_instruction_is_read_as_its_result(instruction, description):
+    assert as_description(instruction, WordTokenizer(split_words(instruction))) == description
+
+
+@pytest.mark.parametrize(
+    ("caption", "message"),
+    [("red, but not the head", "follow 'not'"), ("a blue background", "background"), ("a bird", "no colour")],
+)
+def test_what_it_cannot_follow_is_refused(caption, message):
+    with pytest.raises(raygan.RayganError, match=message):
+        as_description(caption, WordTokenizer(split_words(caption)))
 
 
 @given(st.lists(st.integers(SKIPPED, CONJUNCTION), min_size=1, max_size=12), st.integers(0, 12))

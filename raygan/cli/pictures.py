@@ -102,7 +102,7 @@ def edit(
         refuse_to_replace(file)
     loaded = _load(model, device)
     edited = loaded.edit(photo, caption, seed, strength=strength, mask=mask)
-    _say_replaced_words(loaded, [caption])
+    _say_replaced_words(loaded, [loaded.builder.edit_caption(caption)])
     facts = {"caption": caption, "seed": seed, "strength": strength, **model_facts(model)}
     write_atomically(file, encode_noted([edited], FORMATS[file.suffix.lower()], facts))
     print(file)

@@ -27,7 +27,10 @@ def sample_sheet(model: Model, examples: Sequence[tuple[str, Image.Image]]) -> I
             pictures = model.generate(caption, row * SEEDS, SEEDS) if model.can_generate else []
             if model.can_edit:
                 canvas = Canvas(upright(photo), model.edit_size, finder=model.finder)
-                pictures += [photo, model.edited(canvas, request_for(model, caption, 0))]
+                pictures += [
+                    photo,
+                    canvas.with_edit(model.edited_square(canvas, request_for(model, caption, 0))),
+                ]
             rows.append((caption, pictures))
     return draw_sheet(rows, headings, model.image_size)
 

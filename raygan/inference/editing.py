@@ -13,7 +13,7 @@ from raygan.inference.requests import PictureRequest
 
 MAX_STRENGTH = 2
 NO_SUBJECT = (
-    "The photo shows nothing like what the model was trained on, so nothing was changed. "
+    "No subject like those that the model was trained on was found in the photo, so nothing was changed. "
     "To edit it anyway, mark a region with a mask."
 )
 _WHITE = 255
@@ -45,7 +45,11 @@ class Canvas:
         self._photo, self._mask = photo, mask
         self._scale = strength if mask is None else strength / _WHITE
         opaque = on_white(photo)
-        self._subject = find_subject(opaque, finder, is_marked=mask is not None) if finder else None
+        self._subject = (
+            find_subject(opaque, finder, None if mask is None else Image.fromarray(mask).getbbox())
+            if finder
+            else None
+        )
         self.lacks_subject = finder is not None and self._subject is None
         self._window = self._subject.window if self._subject else (0, 0, *photo.size)
         if self._subject is None:
@@ -55,6 +59,13 @@ class Canvas:
 
     def fill(self, request: PictureRequest) -> PictureRequest:
         return request._replace(photo=self.square, subject=self._subject.patches if self._subject else None)
+
+    def is_unchanged_by(self, edited: NDArray[np.uint8]) -> bool:
+        """Within the mask. Only for a photo with a subject."""
+        changed = (edited != self.square).any(2)
+        if self._mask is not None:
+            changed &= squeezed(Image.fromarray(self._mask), self._window, len(changed)) > 0
+        return not changed.any()
 
     def with_edit(self, edited: NDArray[np.uint8]) -> Image.Image:
         """The full-size photo, plus the enlarged difference between `edited` and the square copy."""

@@ -30,23 +30,25 @@ def squeezed(photo: Image.Image, window: Window, size: int) -> NDArray[np.uint8]
     return np.asarray(photo.resize((size, size), Image.Resampling.BILINEAR, window, reducing_gap=2))
 
 
-def find_subject(photo: Image.Image, finder: Finder, *, is_marked: bool = False) -> Subject | None:
+def find_subject(photo: Image.Image, finder: Finder, marked: Window | None = None) -> Subject | None:
     """Zooms in until the subject fills the window. With several, the window holds them all.
 
-    If there is none but the user has marked a region, all of the photo counts as the subject.
+    If there is none, all of a window that the user has `marked` counts as the subject.
     """
 
     def seen(window: Window) -> Subject:
         return Subject(window, finder(squeezed(photo, window, FINDER_SIZE)))
 
     whole = subject = seen((0, 0, *photo.size))
-    if _peak(whole) < FOUND_LOGIT and min(photo.size) >= FINDER_SIZE:  # It may be smaller than a patch.
+    if _peak(whole) < FOUND_LOGIT and marked:
+        subject = seen(marked)
+    elif _peak(whole) < FOUND_LOGIT and min(photo.size) >= FINDER_SIZE:  # It may be smaller than a patch.
         best = max(map(seen, _tiles(photo.size)), key=_peak)
         best = max(best, seen(_window_at_peak(best)), key=_peak)
         subject = best if _peak(best) >= FOUND_IN_TILE_LOGIT else whole
     if _peak(subject) < FOUND_LOGIT:
-        everywhere = np.concatenate([np.full_like(whole.patches[:1], 8), whole.patches[1:]])
-        return Subject(whole.window, everywhere) if is_marked else None
+        everywhere = np.concatenate([np.full_like(subject.patches[:1], 8), subject.patches[1:]])
+        return Subject(marked, everywhere) if marked else None
     for _ in range(_MOST_ZOOMS):
         window = _window_around(subject, photo.size)
         is_within = all(np.multiply(np.subtract(window, subject.window), (1, 1, -1, -1)) >= 0)

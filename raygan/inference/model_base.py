@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from raygan.data import photos
-from raygan.errors import NoSubjectWarning, RayganError, UnknownWordWarning
+from raygan.errors import RayganError, UnchangedWarning, UnknownWordWarning
 from raygan.files import Location
 from raygan.inference.editing import NO_SUBJECT, Canvas, read_mask
 from raygan.inference.framing import Finder
@@ -19,6 +19,7 @@ from raygan.inference.requests import PictureRequest, RequestBuilder, seed_after
 # On a CPU, larger batches fall out of the cache.
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 256 * 256, 32 * 256 * 256
 MAX_WARNINGS = 20
+_NO_CHANGE = "Nothing was changed. The parts named have those colours already, or were not found."
 
 
 class ModelBase(ABC):
@@ -88,17 +89,16 @@ class ModelBase(ABC):
         `strength`, from 0 to 2, scales the change. Where a `mask` is black, the photo stays as it is.
         """
         request = self.builder.edit(caption, seed)
-        self._warn_of_unknown_words([caption])
+        self._warn_of_unknown_words([self.builder.edit_caption(caption)])
         allowed = None if mask is None else read_mask(_opened(mask))
         canvas = Canvas(photos.upright(_opened(photo)), self.edit_size, strength, allowed, self.finder)
-        if canvas.lacks_subject:
-            warnings.warn(NO_SUBJECT, NoSubjectWarning, stacklevel=2)
-        return self.edited(canvas, request)
+        square = self.edited_square(canvas, request)
+        if canvas.lacks_subject or (self.builder.recolours and canvas.is_unchanged_by(square)):
+            warnings.warn(NO_SUBJECT if canvas.lacks_subject else _NO_CHANGE, UnchangedWarning, stacklevel=2)
+        return canvas.with_edit(square)
 
-    def edited(self, canvas: Canvas, request: PictureRequest) -> Image.Image:
-        return canvas.with_edit(
-            canvas.square if canvas.lacks_subject else next(self.draw([canvas.fill(request)]))
-        )
+    def edited_square(self, canvas: Canvas, request: PictureRequest) -> NDArray[np.uint8]:
+        return canvas.square if canvas.lacks_subject else next(self.draw([canvas.fill(request)]))
 
     def unknown_words(self, caption: str) -> list[str]:
         return self.tokenizer.unknown(caption)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from raygan.data.colour_words import COLOURS
 from raygan.data.tokenizers import PADDING, Synonyms, Tokenizer
 from raygan.errors import RayganError
 from raygan.inference.captions import FUNCTION_WORDS, nearest_words
+from raygan.inference.instructions import as_description
 from raygan.inference.truncation import check_truncation
 from raygan.seeds import MAX_SEED
 
@@ -68,8 +68,12 @@ class RequestBuilder:
             raise RayganError(f"The model knows no word of {caption!r}.{self._advice(caption)}")
         return tokens
 
-    def reading(self, caption: str) -> Reading:
+    def reading(self, caption: str, *, edits: bool = False) -> Reading:
         """Stricter than `tokens`: it is a problem too if all but words such as "a" and "on" are unknown."""
+        try:
+            caption = self.edit_caption(caption) if edits and self.recolours else caption
+        except RayganError as error:
+            return self.reading(caption)._replace(problem=str(error))
         readable = caption if len(caption) <= MAX_CAPTION_CHARACTERS else ""
         unknown, problem = self.tokenizer.unknown(readable), None
         try:
@@ -105,13 +109,12 @@ class RequestBuilder:
     def edit(self, caption: str, seed: int) -> PictureRequest:
         """The caller adds the photo."""
         self.require_editor()
-        tokens = self.tokens(caption)
-        if self.recolours and COLOURS.keys().isdisjoint(map(self.tokenizer.decode, tokens)):
-            raise RayganError(
-                f"This model's editor recolours, and it knows no colour in {caption!r}. "
-                "Name one, as in 'make it red'."
-            )
-        return PictureRequest(tokens, _checked_seed(seed))
+        return PictureRequest(self.tokens(self.edit_caption(caption)), _checked_seed(seed))
+
+    def edit_caption(self, caption: str) -> str:
+        """What the editor reads of it."""
+        self.tokens(caption)  # Its checks come first.
+        return as_description(caption, self.tokenizer) if self.recolours else caption
 
     def require_editor(self) -> None:
         if not self.can_edit:

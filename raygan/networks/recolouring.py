@@ -140,11 +140,14 @@ class RecolouringEditor(Editor):
         roles, coefficients = self.roles[tokens], self.coefficients.relu()
         # The subject's own noun, such as "bird", outweighs the others here.
         whole = _scaled((coefficients * coefficients.mean(1, keepdim=True).square()).sum(0))
-        own = _scaled(described_nouns(roles).float() @ coefficients[tokens] + _UNKNOWN_NOUN * whole)
+        learned = described_nouns(roles).float() @ coefficients[tokens]
+        own = _scaled(learned + _UNKNOWN_NOUN * whole)
         # A cluster at the rim is partly background, so all of its coefficients are small.
         part = _scaled(own / (whole + 0.5))
         mean = part.mean(2, keepdim=True)
-        part = ramp((part - mean) / (1 - mean + _TINY), 0.08, 0.25)
+        # A small part's coefficients are weak, and only its best clusters stand out from the noise.
+        noise = 0.5 * ramp(learned.amax(2, keepdim=True) / (coefficients.max() + _TINY), 0.42, 0.17)
+        part = ramp((part - mean) / (1 - mean + _TINY) - noise, 0.08, 0.25)
         is_whole = own.mean(2, keepdim=True) > _WHOLE_SUBJECT
         return torch.where(is_whole, ramp(own, 0.16, 0.27), part) * (roles == COLOUR)[..., None]
 

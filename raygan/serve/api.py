@@ -109,7 +109,7 @@ def _caption_routes(task: str, builder: RequestBuilder, bodies: BodyReader) -> A
     @router.post("")
     async def reading(http_request: Request) -> dict[str, Any]:
         caption = Caption.model_validate_json(await bodies.limited(http_request, MAX_JSON_BYTES).body())
-        return (await asyncio.to_thread(builder.reading, caption.prompt))._asdict()
+        return (await asyncio.to_thread(builder.reading, caption.prompt, edits=task == "edits"))._asdict()
 
     return router
 

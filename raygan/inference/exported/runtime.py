@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raygan.data.tokenizers import SynonymTokenizer, WordTokenizer
-from raygan.errors import NoSubjectWarning, RayganError, UnknownWordWarning
+from raygan.errors import RayganError, UnchangedWarning, UnknownWordWarning
 from raygan.inference.exported.noise import SeededNormal
 from raygan.inference.model_base import ModelBase
 from raygan.inference.requests import PictureRequest, RequestBuilder, batch_of, words_to_suggest
 from raygan.inference.truncation import truncate
 
-__all__ = ["NoSubjectWarning", "OnnxModel", "RayganError", "UnknownWordWarning", "load"]
+__all__ = ["OnnxModel", "RayganError", "UnchangedWarning", "UnknownWordWarning", "load"]
 
 MANIFEST, VOCABULARY = "export.json", "vocabulary.json"
 GENERATOR, EDITOR, FINDER = "generator.onnx", "editor.onnx", "finder.onnx"

@@ -43,6 +43,7 @@ _MODULES = {"__init__": "inference/exported/runtime", "files": "inference/export
         "inference/enlarging",
         "inference/exported/noise",
         "inference/framing",
+        "inference/instructions",
         "inference/model_base",
         "inference/requests",
         "inference/truncation",
