@@ -58,6 +58,5 @@ class PartColours(Objective[PartInputs, tuple[Tensor, Tensor]]):
         errors = LIGHTNESS_WEIGHT * errors[:, 0] + CHROMA_WEIGHT * errors[:, 1:].sum(1)
         return {
             "clusters": -(logits.logsumexp(1) * inputs.weights).mean(),
-            "colours": (errors * inputs.weights).mean(),
-            "ridge": RIDGE * self._editor.coefficients.square().sum(),
+            "colours": (errors * inputs.weights).mean() + RIDGE * self._editor.coefficients.square().sum(),
         }

@@ -16,6 +16,7 @@ _CHOSEN_AT_START = (
     "data.max_photos",
     FIRST_SIZE,
     "model.encoders.pooling",
+    "model.finds_subject",
     "runtime.precision",
 )
 _PATHS = ("pretrained.", "validation.judge")
