@@ -108,7 +108,7 @@ class RecolouringEditor(Editor):
         amount, along_edges = maps[:, :1] + _TINY, GuidedFilter(small, 0.025, 1e-3)
         darker, lighter = along_edges(blurred(maps[:, 2:] / amount, 0.01, amount)).chunk(2, dim=1)
         amount = ramp(along_edges(amount), 0.25, 0.6)
-        painted = repainted(colours, amount * inside, darker, lighter, maps[:, 1:2])
+        painted = repainted(colours, amount * inside, inside, darker, lighter, maps[:, 1:2])
         return photos.lerp(from_oklab(painted), resized(amount, photos.shape[-1]))
 
     def _plan(self, tokens: Tensor, clusters: Tensor, colours: Tensor, inside: Tensor) -> _Plan:
@@ -142,14 +142,25 @@ class RecolouringEditor(Editor):
         whole = _scaled((coefficients * coefficients.mean(1, keepdim=True).square()).sum(0))
         learned = described_nouns(roles).float() @ coefficients[tokens]
         own = _scaled(learned + _UNKNOWN_NOUN * whole)
-        # A cluster at the rim is partly background, so all of its coefficients are small.
-        part = _scaled(own / (whole + 0.5))
-        mean = part.mean(2, keepdim=True)
+        strength = learned.amax(2, keepdim=True) / (coefficients.max() + _TINY)
         # A small part's coefficients are weak, and only its best clusters stand out from the noise.
-        noise = 0.5 * ramp(learned.amax(2, keepdim=True) / (coefficients.max() + _TINY), 0.42, 0.17)
-        part = ramp((part - mean) / (1 - mean + _TINY) - noise, 0.08, 0.25)
-        is_whole = own.mean(2, keepdim=True) > _WHOLE_SUBJECT
-        return torch.where(is_whole, ramp(own, 0.16, 0.27), part) * (roles == COLOUR)[..., None]
+        part, noise = _as_part(own, whole), 0.5 * ramp(strength, 0.42, 0.17)
+        # A cluster that is plainly another large part's is left to it.
+        is_large = (coefficients.amax(1, keepdim=True) > coefficients.max() / 2) & ~_is_whole(coefficients)
+        rivals = (_as_part(_scaled(coefficients), whole) * is_large).amax(0)
+        part = ramp(part - noise, 0.06, 0.2) * ramp(part / (rivals + _TINY), 0.35, 0.6)
+        return torch.where(_is_whole(own), ramp(own, 0.16, 0.27), part) * (roles == COLOUR)[..., None]
+
+
+def _is_whole(coefficients: Tensor) -> Tensor:
+    return _scaled(coefficients).mean(-1, keepdim=True) > _WHOLE_SUBJECT
+
+
+def _as_part(own: Tensor, whole: Tensor) -> Tensor:
+    """From 0 at a noun's mean over the clusters to 1 at its best."""
+    part = _scaled(own / (whole + 0.5))  # A cluster at the rim is partly background, and weak for every noun.
+    mean = part.mean(-1, keepdim=True)
+    return (part - mean) / (1 - mean + _TINY)
 
 
 def _scaled(values: Tensor) -> Tensor:
