@@ -1,6 +1,7 @@
 """Oklab (Ottosson, 2020): a lightness from 0 to 1, and two axes of colour in which hues are even."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 _GAMMA = 2.2
@@ -28,4 +29,6 @@ def from_oklab(colours: Tensor) -> Tensor:
 
 
 def _mixed(matrix: np.ndarray, channels: Tensor) -> Tensor:
-    return (channels.new_tensor(matrix.tolist()) @ channels.flatten(2)).unflatten(2, channels.shape[2:])
+    # Filled in on the device, since a copy from the host would make a GPU wait.
+    weights = torch.stack([channels.new_full((), value) for value in matrix.ravel().tolist()]).view(3, 3)
+    return (weights @ channels.flatten(2)).unflatten(2, channels.shape[2:])

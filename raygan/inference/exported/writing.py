@@ -135,7 +135,7 @@ def _write_graphs(model: Model, graphs: list[str], folder: Path, say: Callable[[
     except Exception as error:  # torch and ONNX Runtime raise many kinds, with no common base.
         cause = str(error.__cause__ or error).strip().partition("\n")[0][:300]
         raise RayganError(f"{refusal}: a network does something that ONNX cannot ({cause}).") from error
-    difference = int(np.abs(np.subtract(expected, drawn)).max())
+    difference = max(int(np.abs(own - other).max()) for own, other in zip(expected, drawn, strict=True))
     if difference > TOLERANCE:
         raise RayganError(
             f"{refusal}: in ONNX its pictures differ by {difference} levels of 255. A part of your own may "
