@@ -26,7 +26,7 @@ from tests.pictures import largest_difference, noise_picture, saved
 from tests.second_device import SECOND, without_waiting
 from tests.serving import pictures_in, served_here
 from tests.steps import EVERY_PART, FEWER_STAGES, IN_FLOAT32, assert_alike, measured_step
-from tests.training import CPU, copy_of, final_state, metrics, small_settings, train_here
+from tests.training import CPU, copy_of, final_state, metrics, shallow_dino_file, small_settings, train_here
 
 CAPTION = "a red bird with blue wings"
 
@@ -176,6 +176,17 @@ def test_a_model_generates_morphs_and_edits_as_on_the_cpu(runs):
             *model.morph(CAPTION, "a green bird", end_seed=1, frames=3),
             model.edit(noise_picture(90, 70), CAPTION, mask=mask),
         ]
+
+    assert_same_pictures(*on_both(pictures))
+
+
+def test_the_recolouring_editor_edits_as_on_the_cpu():
+    photo, mask = noise_picture(6, 4).resize((90, 70)), Image.new("L", (90, 70), 255)
+
+    def pictures(_):
+        model = raygan.load("pretrained:birds")
+        model.card = model.card.model_copy(update={"dino": shallow_dino_file()})
+        return [model.edit(photo, "make it green", mask=mask)]
 
     assert_same_pictures(*on_both(pictures))
 
