@@ -80,7 +80,8 @@ def compiled(recipe, phase, device, changes):
 def test_bfloat16_is_close_to_float32_compiled_or_not(device, recipe, phase):
     expected, eager = plain(recipe, phase, device), measured(recipe, phase, device, BFLOAT16)
     assert_alike(eager, expected, IN_BFLOAT16)
-    with pytest.raises(AssertionError):  # Or it was never in bfloat16.
+    stays_in_float32 = (recipe, phase) == ("swift", "correction")  # Its distances would cancel in bfloat16.
+    with contextlib.nullcontext() if stays_in_float32 else pytest.raises(AssertionError):
         assert_alike(eager, expected, IN_FLOAT32)
     assert {gradient.dtype for gradient in eager.gradients.values()} == {torch.float32}
 
