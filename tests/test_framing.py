@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import json
+import shutil
 
 import numpy as np
 import openai
@@ -17,6 +18,7 @@ from raygan.data.records import Record
 from raygan.data.sources import read_source
 from raygan.inference.editing import Canvas
 from raygan.inference.framing import find_subject
+from raygan.inference.model_folder import READY_MODELS
 from raygan.recipes import resolve
 from tests.serving import pictures_in, served_here
 from tests.training import train_here
@@ -108,6 +110,16 @@ def test_without_a_subject_it_says_so_and_changes_nothing_unless_a_region_is_mar
     drawn.save(file := io.BytesIO(), "PNG")
     (served,) = pictures_in(client.images.edit(image=("bird.png", file.getvalue()), prompt="blue wings"))
     assert served.tobytes() == model.edit(drawn, "blue wings").tobytes() != drawn.tobytes()
+
+
+def test_without_dinov2_a_server_still_draws_and_says_why_it_cannot_edit(tmp_path):
+    folder = shutil.copytree(READY_MODELS / "birds", tmp_path / "model")
+    card = json.loads((folder / "model.json").read_text()) | {"dino": str(tmp_path / "absent.safetensors")}
+    (folder / "model.json").write_text(json.dumps(card))
+    client = served_here(folder)
+    pictures_in(client.images.generate(prompt="a red bird"))[0].save(file := io.BytesIO(), "PNG")
+    with pytest.raises(openai.BadRequestError, match="under dino in model"):
+        client.images.edit(image=("bird.png", file.getvalue()), prompt="blue wings")
 
 
 def test_a_published_editor_changes_only_the_subject(birds, tmp_path):

@@ -35,7 +35,10 @@ class Replica:
         self._finder, request = self._find if model.finder else None, PictureRequest([1], 0)
         if with_photo:
             blank, mask = Image.new("RGB", (1, 1)), np.ones((1, 1), np.uint8)
-            request = Canvas(blank, model.edit_size, mask=mask, finder=self._finder).fill(request)
+            try:
+                request = Canvas(blank, model.edit_size, mask=mask, finder=self._finder).fill(request)
+            except RayganError:  # DINOv2 cannot be had. Drawing still works, and each edit says why it fails.
+                return
         # Warm up each batch size. Serve reports the replica healthy only after this.
         for power in range(min(model.batch_size, 4 * MAX_REQUESTS_IN_A_BATCH).bit_length()):
             self._drawing.submit(self._draw_together, [[request] * 2**power]).result()
@@ -113,7 +116,7 @@ class EditorReplica(Replica):
                 allowed = np.asarray(Image.fromarray(allowed).resize(photo.size, Image.Resampling.BILINEAR))
             return Canvas(photo, self._model.edit_size, job.strength, allowed, self._finder)
         except RayganError as error:
-            return BadUpload("mask", str(error))
+            return BadUpload("image" if mask is None else "mask", str(error))
 
 
 def _preview(content: bytes) -> Preview | BadUpload:
