@@ -1,6 +1,7 @@
 """A local Ray head that takes jobs. Everything stays on loopback."""
 
 import pytest
+from PIL import Image
 
 import raygan
 from tests.nodes import Cluster
@@ -38,6 +39,7 @@ def test_a_job_trains_at_paper_size_on_real_cub_with_two_workers(shared, submit,
     assert [line["phase"] for line in metrics(open_run(tmp_path)) if line["step"] == 1] == PHASES
     model = raygan.load(tmp_path)
     (picture,) = model.generate(["a small bird with a red head"])
-    edited = model.edit(picture, "a black bird")
-    assert picture.size == edited.size == (256, 256)
-    assert edited != picture
+    photo = Image.open(min((shared / "data/cub").rglob("Cardinal*.jpg")))
+    edited = model.edit(photo, "a black bird")
+    assert (picture.size, edited.size) == ((256, 256), photo.size)
+    assert edited.tobytes() != photo.tobytes()
