@@ -15,6 +15,7 @@ FOUND_LOGIT, FOUND_IN_TILE_LOGIT, _JOINED_LOGIT = 2.25, 3.5, 0.5
 _MARGIN, _MOST_SQUEEZE = 0.06, 4 / 3
 _FILLS = 0.45  # A window that would shrink to no less than this share of its area is kept.
 _MOST_ZOOMS = 3
+_SMALL = 0.03  # Of the photo's area. The first pass places a smaller subject too roughly to hold all of it.
 
 Window = tuple[int, int, int, int]  # Left, top, right and bottom, in pixels.
 # From a square of FINDER_SIZE to [channels, side, side]: each patch's logit, and then its parts.
@@ -51,8 +52,9 @@ def find_subject(photo: Image.Image, finder: Finder, marked: Window | None = Non
         return Subject(marked, everywhere) if marked else None
     for _ in range(_MOST_ZOOMS):
         window = _window_around(subject, photo.size)
-        is_within = all(np.multiply(np.subtract(window, subject.window), (1, 1, -1, -1)) >= 0)
-        if is_within and _area(window) >= _FILLS * _area(subject.window):
+        reaches_out = min(np.subtract(window, subject.window) * (1, 1, -1, -1)) < 0
+        may_be_cut = reaches_out and _area(window) < _SMALL * _area(whole.window)
+        if not may_be_cut and _area(window) >= _FILLS * _area(subject.window):
             break
         if _peak(closer := seen(window)) < FOUND_LOGIT:
             break
