@@ -1,5 +1,7 @@
 """The English words that the recolouring editor reads: colours, and those that join or end their phrases."""
 
+from raygan.data.tokenizers import split_words
+
 # In sRGB, as a photo shows them in daylight. They are duller than a screen's colours of the same names.
 _NAMES = {
     "#b3231f": "red reddish scarlet crimson ruby",
@@ -29,18 +31,15 @@ _NAMES = {
 }
 COLOURS = {name: tuple(bytes.fromhex(code[1:])) for code, names in _NAMES.items() for name in names.split()}
 
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-CONJUNCTIONS = _words("and or")
+CONJUNCTIONS = frozenset(split_words("and or"))
 # A colour before one of these does not describe a noun after it.
-CLAUSE_WORDS = _words("with has have having is are be that which while but except this there")
-SKIPPED_WORDS = _words(
-    "a an the its it s his her their on in of to into for from at over some also very all "
-    "mostly mainly primarily predominantly nearly almost completely entirely "
-    "dark light bright pale deep vibrant vivid brilliant solid "
-    "color colour colors colours colored coloured coloring shades tones covering covered "
-    "make turn paint change give recolor recolour please"
+CLAUSE_WORDS = frozenset(split_words("with has have having is are be that which while but except this there"))
+SKIPPED_WORDS = frozenset(
+    split_words(
+        "a an the its it s his her their on in of to into for from at over some also very all "
+        "mostly mainly primarily predominantly nearly almost completely entirely "
+        "dark light bright pale deep vibrant vivid brilliant solid "
+        "color colour colors colours colored coloured coloring shades tones covering covered "
+        "make turn paint change give recolor recolour please"
+    )
 )

@@ -71,7 +71,7 @@ class RequestBuilder:
     def reading(self, caption: str, *, edits: bool = False) -> Reading:
         """Stricter than `tokens`: it is a problem too if all but words such as "a" and "on" are unknown."""
         try:
-            caption = self.edit_caption(caption) if edits and self.recolours else caption
+            caption = self.edit_caption(caption) if edits else caption
         except RayganError as error:
             return self.reading(caption)._replace(problem=str(error))
         readable = caption if len(caption) <= MAX_CAPTION_CHARACTERS else ""
@@ -113,8 +113,10 @@ class RequestBuilder:
 
     def edit_caption(self, caption: str) -> str:
         """What the editor reads of it."""
+        if not self.recolours:
+            return caption
         self.tokens(caption)  # Its checks come first.
-        return as_description(caption, self.tokenizer) if self.recolours else caption
+        return as_description(caption, self.tokenizer)
 
     def require_editor(self) -> None:
         if not self.can_edit:

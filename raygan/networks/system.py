@@ -44,10 +44,6 @@ def photo_parts(settings: ModelSettings) -> set[PhotoPart]:
     return GENERATORS[settings.generator.kind].reads(settings).union(of_corrector)
 
 
-def finds_subject(settings: ModelSettings) -> bool:
-    return settings.finds_subject and bool(photo_parts(settings))
-
-
 def declare_model(settings: Settings) -> Iterator[tuple[str, Iterator[Declaration]]]:
     """The name of each of the system's networks, with the settings that it declares."""
     model = settings.model
@@ -88,7 +84,7 @@ class System(Encoders):
     @property
     def finder(self) -> LayoutFinder | None:
         """What finds the subject of a photo that is to be edited."""
-        if not finds_subject(self.settings):
+        if not (self.settings.finds_subject and self.reads):
             return None
         return self.prior.statistics.finder if self.prior else self.own_finder
 
