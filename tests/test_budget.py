@@ -8,8 +8,16 @@ from hypothesis import strategies as st
 
 from raygan import RayganError
 from raygan.recipes import at_resolution, resolve
-from raygan.training.budget import Costs, fitted_to_budget, seconds_after_each_phase
+from raygan.training.budget import (
+    PHASE_SECONDS,
+    START_SECONDS,
+    Costs,
+    fitted_to_budget,
+    seconds_after_each_phase,
+)
+from raygan.training.deadline import Deadline
 from raygan.training.planning import TrainRequest, planned_run
+from raygan.training.progress import Progress
 
 STEP_SECONDS = {"matching": 0.02, "layout": 0.05, "synthesis": 0.12, "correction": 0.03}
 COSTS = Costs(STEP_SECONDS, {}, layout_seconds=0.03)
@@ -59,6 +67,39 @@ def test_a_short_budget_finds_the_layouts_of_fewer_photos(run):
     fitted = fitted_to_budget(replace(run, record=run.record.model_copy(update={"data": data})), COSTS, 10, 0)
     assert fitted.settings.data.max_photos == fitted.record.data.training_photos
     assert COSTS.of_layouts(fitted) == pytest.approx(150, abs=1)
+
+
+def synthesis_at(run, slowdown):
+    """The step and time at which it is cut short, and its deadline. `slowdown` is given the share done."""
+    deadline, steps = Deadline(run, COSTS, 0), run.steps_wanted("synthesis")
+    now = COSTS.total(run) - seconds_after_each_phase(run, COSTS)["layout"]
+    for step in range(1, steps + 1):
+        now += STEP_SECONDS["synthesis"] * slowdown(step / steps)
+        deadline.observe(Progress("synthesis", step, steps, 0, 0, 0), now)
+        if deadline.steps:
+            break
+    return step, now, deadline
+
+
+@pytest.mark.parametrize("slowdown", [1.2, 1.5, 1.9])
+def test_a_run_that_falls_behind_still_cools_down_and_ends_on_time(run, slowdown):
+    run = fitted_to_budget(run, COSTS, 60, 0)
+    step, now, deadline = synthesis_at(run, lambda _: slowdown)
+    steps = deadline.shortened().steps_wanted("synthesis")
+    assert step == pytest.approx((1 - run.settings.synthesis.cooldown) * steps, abs=2)
+    rest = START_SECONDS + PHASE_SECONDS + (steps - step) * slowdown * STEP_SECONDS["synthesis"]
+    assert now + rest + COSTS.of_phases(run)["correction"] == pytest.approx(3600, abs=20)
+
+
+def test_a_very_slow_run_keeps_half_of_its_steps(run):
+    *_, deadline = synthesis_at(run, lambda _: 10)
+    assert deadline.steps == pytest.approx(run.steps_wanted("synthesis") / 2, abs=1)
+
+
+def test_a_run_that_catches_up_or_has_a_stated_length_is_not_shortened(run, store, tmp_path):
+    assert not synthesis_at(run, lambda share: 5 if share < 0.02 else 0.9)[-1].steps
+    stated = planned(store, tmp_path, {"synthesis.images": 100_000})
+    assert not synthesis_at(stated, lambda _: 2)[-1].steps
 
 
 def test_the_time_after_a_phase_is_that_of_the_later_ones(run):

@@ -30,6 +30,7 @@ from raygan.settings import Size
 from raygan.training import trackers
 from raygan.training.budget import Costs, fitted_to_budget
 from raygan.training.checks import build_networks
+from raygan.training.deadline import Deadline
 from raygan.training.planning import (
     TrainRequest,
     begin,
@@ -54,13 +55,19 @@ def train(request: TrainRequest, observer: Observer, reuse_from: Sequence[Run] =
             return run
         run, workers = _with_workers(request, run)
         with _on_checked_nodes(run, workers, observer, reuse_from) as (run, check):
-            costs = None
-            if _has_new_budget(request, run) or has_long_later_phase(run):
+            costs, deadline, has_budget = None, None, _has_new_budget(request, run)
+            if has_budget or has_long_later_phase(run):
                 run, costs = _timed(request, run, workers, observer, started)
+                deadline = Deadline(run, costs, time.monotonic()) if has_budget else None
                 observer.say(f"The run will take about {duration(costs.total(run))}.")
             begin(run, reuse_from)
             with tracking(run, tracker, observer.say):
-                _train_begun(run, workers, observer, check, costs=costs)
+                _train_begun(run, workers, observer, check, costs=costs, deadline=deadline)
+                if deadline and deadline.steps:
+                    run = deadline.shortened()
+                    run.save()
+                    observer.say(f"The run is slower than it was timed, so {deadline.phase} will end sooner.")
+                    _train_begun(run, workers, observer, check, costs=costs)
         return run
 
 
@@ -176,11 +183,12 @@ def _train_begun(
     stop: Stop | None = None,
     relayed_signal: Callable[[], int] = lambda: 0,
     costs: Costs | None = None,
+    deadline: Deadline | None = None,
 ) -> None:
     from raygan.cluster.monitor import Monitor
 
     if not run.has_reached(stop):
-        Monitor(run, workers, observer, costs).train(check, stop, relayed_signal)
+        Monitor(run, workers, observer, costs, deadline).train(check, stop, relayed_signal)
 
 
 def default_size() -> Size:

@@ -1,5 +1,6 @@
 """The driver's side of a run: showing its progress, and having it save before a stop."""
 
+import time
 from collections.abc import Callable
 from concurrent.futures import wait
 from typing import Any
@@ -14,6 +15,7 @@ from raygan.cluster.signals import SAVING, GracefulStop, handling_stops, in_back
 from raygan.cluster.trainer import REPORT_SECONDS, fit
 from raygan.errors import RayganError, Stopped
 from raygan.training.budget import Costs, seconds_after_each_phase
+from raygan.training.deadline import Deadline
 from raygan.training.layouts import awaits_layouts
 from raygan.training.run import Run, Stop
 
@@ -22,8 +24,14 @@ _START_SECONDS = 120  # Workers that have their nodes start well within this.
 
 class Monitor:
     def __init__(
-        self, run: Run, request: WorkerRequest, observer: Observer, costs: Costs | None = None
+        self,
+        run: Run,
+        request: WorkerRequest,
+        observer: Observer,
+        costs: Costs | None,
+        deadline: Deadline | None,
     ) -> None:
+        self._deadline = deadline
         self._after = seconds_after_each_phase(run, costs) if costs else {}
         self._run, self._request, self._observer = run, request, observer
         self._reminder: Reminder | None = Reminder(request, observer.say, _START_SECONDS)
@@ -47,7 +55,7 @@ class Monitor:
                 if self._stop.signal and not is_stopping:
                     is_stopping = True
                     self._observer.say(SAVING)
-                for event in ray.get(actor.collect.remote(is_stopping)):
+                for event in ray.get(actor.collect.remote(is_stopping or self._is_late())):
                     self._show(event)
                 if self._reminder and not is_over:
                     self._reminder.remind(resources)
@@ -55,10 +63,13 @@ class Monitor:
         fitting.result()
         if self._stop.signal and not self._run.has_reached(None):
             raise Stopped(self._stop.signal, is_saved=True)
-        if not self._run.has_reached(stop):
+        if not (self._is_late() or self._run.has_reached(stop)):
             raise RayganError(
                 f"The workers' saves are not in {self._run.folder}. Give --out a folder that they share."
             )
+
+    def _is_late(self) -> bool:
+        return bool(self._deadline and self._deadline.steps)
 
     def _show(self, event: Event) -> None:
         if isinstance(event, str):
@@ -74,6 +85,8 @@ class Monitor:
             self._observer.say(f"warning: {event.cause}. Starting again from the last checkpoint.")
         else:
             self._has_stepped = True
+            if self._deadline:
+                self._deadline.observe(event, time.monotonic())
             later = self._after.get(event.phase, 0)
             self._observer.progress(event._replace(seconds_left=event.seconds_left + later))
 

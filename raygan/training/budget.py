@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -86,13 +87,16 @@ def fitted_to_budget(run: Run, costs: Costs, minutes: float, seconds_spent: floa
         least = math.ceil((needed(_SCALES[0]) + min(seconds_spent, needed(_SCALES[0]))) / 60) + 1
         cure = "" if set(free) >= set(phases) else ", or leave out the phases' lengths"
         raise RayganError(f"This run cannot fit in {minutes:g} minutes here. Give at least {least:,}{cure}.")
+    counts = steps(_SCALES[fitting - 1])
+    run = with_steps(run, {phase: count for phase, count in counts.items() if phase in free})
+    return replace(run, record=run.record.model_copy(update={"minutes": minutes}))
+
+
+def with_steps(run: Run, steps: Mapping[str, int]) -> Run:
     lengths: dict[str, int | None] = {}
-    for phase, count in steps(_SCALES[fitting - 1]).items():
-        if phase in free:
-            lengths |= {f"{phase}.images": count * settings.images_per_step(phase), f"{phase}.epochs": None}
-    return replace(
-        run, record=run.record.model_copy(update={"settings": settings.changed(lengths), "minutes": minutes})
-    )
+    for phase, count in steps.items():
+        lengths |= {f"{phase}.images": count * run.settings.images_per_step(phase), f"{phase}.epochs": None}
+    return run.changed(lengths)
 
 
 def _with_photos(run: Run, photos: int) -> Run:

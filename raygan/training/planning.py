@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -112,7 +112,7 @@ def planned_run(
 
 def with_micro_batches(run: Run, workers: int) -> Run:
     """A new run gets one micro-batch for each worker."""
-    return _changed(run, {"micro_batches": run.settings.micro_batches or workers})
+    return run.changed({"micro_batches": run.settings.micro_batches or workers})
 
 
 def with_precision(run: Run, related: Sequence[Run], device: Device, has_bfloat16: bool) -> Run:
@@ -121,11 +121,7 @@ def with_precision(run: Run, related: Sequence[Run], device: Device, has_bfloat1
     if begun and device == "cpu":  # A run that began with none on record did so in float32 there.
         has_bfloat16 = False
     default = (begun and begun.settings.runtime.precision) or ("bfloat16" if has_bfloat16 else "float32")
-    return _changed(run, {"runtime.precision": run.settings.runtime.precision or default})
-
-
-def _changed(run: Run, values: Mapping[str, Any]) -> Run:
-    return replace(run, record=run.record.model_copy(update={"settings": run.settings.changed(values)}))
+    return run.changed({"runtime.precision": run.settings.runtime.precision or default})
 
 
 def begin(run: Run, reuse_from: Sequence[Run] = ()) -> None:

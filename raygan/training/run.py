@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from pydantic import ValidationError
@@ -78,6 +78,12 @@ class Run:
 
     def save(self) -> None:
         RUN.write(self.folder, self.record.model_dump(mode="json"))
+
+    def changed(self, values: Mapping[str, Any]) -> Self:
+        """With these settings, and not yet saved."""
+        return replace(
+            self, record=self.record.model_copy(update={"settings": self.settings.changed(values)})
+        )
 
     @property
     def settings(self) -> Settings:
