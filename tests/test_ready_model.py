@@ -35,10 +35,26 @@ def central_colour(pictures):
 @pytest.mark.filterwarnings("error::raygan.errors.UnknownWordWarning")
 @pytest.mark.parametrize(
     ("word", "colour"),
-    [("vermilion", "red"), ("yelow", "yellow"), ("cerulean", "blue"), ("obsidian", "black")],
+    [
+        ("vermilion", "red"),
+        ("yelow", "yellow"),
+        ("cerulean", "blue"),
+        ("obsidian", "black"),
+        ("amethyst", "purple"),
+        ("tangerine", "orange"),
+    ],
 )
 def test_it_follows_a_colour_word_through_its_synonyms(model, word, colour):
     assert central_colour(model.generate(f"a cute {word} songbird", count=4)) == colour
+
+
+def test_a_retouched_picture_is_the_same_in_any_batch_and_at_the_end_of_a_morph(model):
+    captions = ["a purple bird", "a white bird with red wings"]
+    frames = model.morph(*captions, seed=1, end_seed=2, frames=2)
+    for frame, caption, seed in zip(frames, captions, (1, 2), strict=True):
+        alone = model.generate(caption, seed)[0]
+        assert largest_difference(frame, alone) <= 1
+        assert largest_difference(model.generate(caption, 0, 3)[seed], alone) <= 1
 
 
 def test_the_command_the_call_and_the_server_draw_alike(run_command, model, tmp_path):

@@ -145,6 +145,11 @@ def name_of(pixels):
     return min(RGB, key=lambda name: (pixels.float().mean((0, 1, 2)) - torch.tensor(RGB[name])).norm())
 
 
+def assert_recoloured(before, after, top, bottom):
+    for rows, colour in ((np.s_[:, :26], top), (np.s_[:, 38:], bottom)):
+        assert name_of(after[rows]) == colour if colour else torch.equal(after[rows], before[rows])
+
+
 @pytest.mark.parametrize(
     ("caption", "top", "bottom"),
     [
@@ -159,9 +164,25 @@ def name_of(pixels):
 )
 def test_it_changes_what_the_caption_names_and_no_more(system, caption, top, bottom):
     photo = to_pixels(halves("black", "white", 64)[None])
-    result = edited(system, photo, caption)
-    for rows, colour in ((np.s_[:, :26], top), (np.s_[:, 38:], bottom)):
-        assert name_of(result[rows]) == colour if colour else torch.equal(result[rows], photo[rows])
+    assert_recoloured(photo, edited(system, photo, caption), top, bottom)
+
+
+@pytest.mark.parametrize(
+    ("caption", "top", "bottom"),
+    [
+        ("red top", "red", None),
+        ("blue", "blue", "blue"),
+        ("black top and white bottom", None, None),
+        ("black top and blue", None, None),
+    ],
+)
+def test_a_generated_picture_is_retouched_only_where_it_missed_the_caption(system, caption, top, bottom):
+    picture, layout = (
+        halves("black", "white", 64)[None],
+        torch.cat([torch.ones(4, 16, 16), subject_maps(16)[1:]]),
+    )
+    result = system.editor.retouch(picture, layout[None], torch.tensor([tokens_of(caption)]))
+    assert_recoloured(to_pixels(picture), to_pixels(result), top, bottom)
 
 
 def test_texture_survives_and_a_dark_spot_stays_dark(system):

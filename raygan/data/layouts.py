@@ -23,6 +23,12 @@ def shard_name(number: int) -> str:
     return f"shard-{number:05d}.safetensors"
 
 
+def mask_and_parts(layouts: Tensor) -> tuple[Tensor, Tensor]:
+    """The subject's mask, from 0 to 1, and the parts as they were before it was applied to them."""
+    mask = ((layouts[:, :1] + 1) / 2).clamp(0, 1)
+    return mask, layouts[:, -PARTS:] / mask.clamp(min=0.1)
+
+
 def facing_score(layouts: Tensor, direction: Tensor) -> Tensor:
     """Positive for a layout that faces the usual way. Mirroring a layout changes its sign."""
     return (layouts * direction).sum((-3, -2, -1))

@@ -92,7 +92,12 @@ class Model(ModelBase):
             # After interpolating, so that every frame is within the bound.
             noise = _truncated(noise, truncation)
             inputs = first._replace(text=first.text.blend(last.text, fractions), noise=noise)
-            pictures += map(Image.fromarray, self._finished(inputs))
+            with exact_float32():
+                inputs = self.system.with_layout(inputs)
+                drawn = self.system.drawn(inputs)
+                # Words cannot be blended as their vectors can.
+                a, b = (self.system.retouched(drawn, inputs._replace(tokens=e.tokens)) for e in (first, last))
+            pictures += map(Image.fromarray, _as_pixels(a.lerp(b, fractions[:, None, None, None])))
         return pictures
 
     @functools.cached_property
@@ -143,10 +148,13 @@ class Model(ModelBase):
     @torch.no_grad()
     @exact_float32()
     def _finished(self, inputs: GeneratorInputs) -> NDArray[np.uint8]:
-        images: Tensor = self.system(inputs)
-        if not images.sum().isfinite():
-            raise RayganError("The model drew pixels that are not finite. Its weights are damaged.")
-        return to_pixels(images).contiguous().cpu().numpy()
+        return _as_pixels(self.system(inputs))
+
+
+def _as_pixels(images: Tensor) -> NDArray[np.uint8]:
+    if not images.sum().isfinite():
+        raise RayganError("The model drew pixels that are not finite. Its weights are damaged.")
+    return to_pixels(images).contiguous().cpu().numpy()
 
 
 def _truncated(noise: Noise, truncation: float | None) -> Noise:

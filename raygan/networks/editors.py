@@ -50,6 +50,10 @@ class Editor(Part, nn.Module):
     def edit(self, inputs: GeneratorInputs) -> Tensor:
         return self(inputs.photo.pixels, inputs.text)
 
+    def retouch(self, pictures: Tensor, layouts: Tensor, tokens: Tensor) -> Tensor:
+        """Called with each picture that a layout generator draws, to correct where it missed the caption."""
+        return pictures
+
     def losses(self, sources: Tensor, text: Text, targets: Tensor) -> dict[str, Tensor]:
         """How far it is from turning `sources` into `targets`, which show the caption."""
         return {"edit": F.l1_loss(self(sources, text).float(), targets)}

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 WORKING_SIZE = 128
-_VOTERS_SIDE, _VOTING_ROUNDS, _SMOOTHING_ROUNDS = 32, 4, 2
+_VOTER_SPACING, _VOTING_ROUNDS, _SMOOTHING_ROUNDS = 4, 4, 2
 _COLOUR_REACH, _PLACE_REACH = 0.05, 0.15  # Deviations of the kernel by which a pixel weighs the votes.
 _VOTE_WEIGHT, _PRIOR_WEIGHT, _NEIGHBOUR_WEIGHT = 1.3, 0.8, 4
 _RIM_LOGIT = 1.6
@@ -60,13 +60,14 @@ class GuidedFilter:
         return products - self._mean[:, :, None] * mean[:, None]
 
 
-def matte(colours: Tensor, logits: Tensor) -> Tensor:
+def matte(colours: Tensor, logits: Tensor, working_size: int = WORKING_SIZE) -> Tensor:
     """How much of each pixel is the subject, given the logits of DINOv2's patches. It is 0 far from it.
 
     As in GrabCut, a pixel joins the side that nearby pixels of its colour are on.
     """
-    small = resized(colours, min(WORKING_SIZE, colours.shape[-1]))
-    voters = F.interpolate(small, _VOTERS_SIDE, mode="nearest")  # A mean would be a colour of neither side.
+    small = resized(colours, min(working_size, colours.shape[-1]))
+    # A mean would be a colour of neither side.
+    voters = F.interpolate(small, working_size // _VOTER_SPACING, mode="nearest")
 
     logits = resized(logits, small.shape[-1])
     # Near the rim, the patches are never so sure that the colours cannot overrule them.
@@ -76,7 +77,7 @@ def matte(colours: Tensor, logits: Tensor) -> Tensor:
     def evidence(pixels: Tensor, votes: Tensor) -> Tensor:
         return resized(priors, pixels.shape[-1]) + _VOTE_WEIGHT * _log_odds(pixels, voters, votes)
 
-    votes = resized(priors, _VOTERS_SIDE).sigmoid()
+    votes = resized(priors, voters.shape[-1]).sigmoid()
     for _ in range(_VOTING_ROUNDS):
         votes = evidence(voters, votes).sigmoid()
     own, smoothed = evidence(small, votes), GuidedFilter(small, 0.02, 1e-3)

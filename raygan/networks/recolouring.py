@@ -8,12 +8,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from raygan.data.colour_words import COLOURS
-from raygan.data.layouts import PARTS
+from raygan.data.layouts import PARTS, mask_and_parts
 from raygan.errors import RayganError
 from raygan.networks.editors import EDITORS, Editor
 from raygan.networks.generators import GENERATORS
 from raygan.networks.inputs import GeneratorInputs
-from raygan.networks.matting import WORKING_SIZE, GuidedFilter, blurred, ramp, resized
+from raygan.networks.matting import WORKING_SIZE, GuidedFilter, blurred, matte, ramp, resized
 from raygan.networks.oklab import from_oklab, to_oklab
 from raygan.networks.phrases import COLOUR, SKIPPED, described_nouns, role_of
 from raygan.networks.repainting import repainted, resemblance
@@ -25,7 +25,9 @@ MIDDLE_LIGHTNESS = 0.55
 _SHARPNESS = 3
 _WHOLE_SUBJECT = 0.42  # A noun whose mean over the clusters is this much of its largest value names them all.
 _UNKNOWN_NOUN = 0.02  # So much of the whole subject is added to each noun, and decides for one never seen.
-_SAMPLED_SIDE = 32
+_SAMPLED_SIDE, _RETOUCHING_SIZE = 32, 64
+_LEAST_AMOUNT = 0.1  # Far under what changes a pixel.
+_LEAST_STRENGTH = 0.1  # Of the largest coefficient. A weaker noun, such as "branch", is scenery.
 _TINY = 1e-6
 
 
@@ -91,18 +93,41 @@ class RecolouringEditor(Editor):
         return self.usual_colours.T + named.mT @ F.embedding(tokens, self.coefficients)
 
     def edit(self, inputs: GeneratorInputs) -> Tensor:
-        photos, subject, matte = inputs.photo.pixels, inputs.photo.subject, inputs.photo.matte
-        assert photos is not None and subject is not None and matte is not None  # noqa: PT018
+        photos, subject, inside = inputs.photo.pixels, inputs.photo.subject, inputs.photo.matte
+        assert photos is not None and subject is not None and inside is not None  # noqa: PT018
         assert inputs.tokens is not None
         colours, side = to_oklab(photos.contiguous()), min(WORKING_SIZE, photos.shape[-1])
-        small, inside = resized(colours, side), resized(matte, side)
-        mask = subject[:, :1].sigmoid()
-        clusters = self.cluster_logits(subject[:, 1:], mask).softmax(1).unflatten(2, subject.shape[2:])
-        plan = self._plan(inputs.tokens, clusters, small, inside)
+        mask, inside = subject[:, :1].sigmoid(), resized(inside, side)
+        clusters = self._clusters(subject[:, 1:], mask)
+        plan = self._plan(
+            inputs.tokens, self._claims(inputs.tokens), clusters, resized(colours, side), inside
+        )
+        return self._painted(photos, colours, plan, clusters, mask, inside)
 
+    def retouch(self, pictures: Tensor, layouts: Tensor, tokens: Tensor) -> Tensor:
+        """A generated picture's layout has its subject and parts, so DINOv2 is not needed."""
+        mask, parts = mask_and_parts(layouts)
+        clusters, claims = self._clusters(parts, mask), self._claims(tokens, ignore_scenery=True)
+        sampled = to_oklab(resized(pictures, _RETOUCHING_SIZE).contiguous())
+        plan = self._plan(tokens, claims, clusters, sampled, mask.square())
+        if not (torch.compiler.is_exporting() or plan.amount.amax() > _LEAST_AMOUNT):
+            return pictures
+        colours = to_oklab(pictures.contiguous())
+        subject = matte(colours, mask.clamp(0.01, 0.99).logit(), _RETOUCHING_SIZE)
+        painted = self._painted(pictures, colours, plan, clusters, mask, resized(subject, _RETOUCHING_SIZE))
+        return pictures.lerp(painted, subject)
+
+    def _clusters(self, parts: Tensor, mask: Tensor) -> Tensor:
+        return self.cluster_logits(parts, mask).softmax(1).unflatten(2, mask.shape[2:])
+
+    def _painted(
+        self, photos: Tensor, colours: Tensor, plan: _Plan, clusters: Tensor, mask: Tensor, inside: Tensor
+    ) -> Tensor:
+        """`colours` are the photos in Oklab. `inside` is their matte, at the size to work at."""
+        small = resized(colours, side := inside.shape[-1])
         usual = self.usual_colours[:, 0].expand_as(plan.amount)
         values = torch.cat([plan.amount, usual, plan.amount * plan.darker, plan.amount * plan.lighter], dim=1)
-        maps = (values @ clusters.flatten(2)).unflatten(2, subject.shape[2:])
+        maps = (values @ clusters.flatten(2)).unflatten(2, mask.shape[2:])
         # Weighted, so that the background's clusters do not weaken the subject's rim.
         maps = resized(blurred(maps, 0.015, mask + _TINY), side)
         amount, along_edges = maps[:, :1] + _TINY, GuidedFilter(small, 0.025, 1e-3)
@@ -111,9 +136,11 @@ class RecolouringEditor(Editor):
         painted = repainted(colours, amount * inside, inside, darker, lighter, maps[:, 1:2])
         return photos.lerp(from_oklab(painted), resized(amount, photos.shape[-1]))
 
-    def _plan(self, tokens: Tensor, clusters: Tensor, colours: Tensor, inside: Tensor) -> _Plan:
+    def _plan(
+        self, tokens: Tensor, claims: Tensor, clusters: Tensor, colours: Tensor, inside: Tensor
+    ) -> _Plan:
         """A colour that its part has already changes nothing, though it still keeps other colours off."""
-        named, claims = self.palette[tokens], self._claims(tokens)
+        named = self.palette[tokens]
         # Where two nouns claim a cluster, the one that names less of the subject wins.
         rank = claims * (-8 * claims.mean(2, keepdim=True)).exp()
         wins = claims * ramp(rank / (rank.amax(1, keepdim=True) + _TINY), 0.5, 0.9)
@@ -135,7 +162,7 @@ class RecolouringEditor(Editor):
 
         return _Plan(weights.amax(1, keepdim=True), chosen(-20), chosen(20))
 
-    def _claims(self, tokens: Tensor) -> Tensor:
+    def _claims(self, tokens: Tensor, *, ignore_scenery: bool = False) -> Tensor:
         """[batch, words, clusters], from 0 to 1: the clusters that each colour word describes."""
         roles, coefficients = self.roles[tokens], self.coefficients.relu()
         # The subject's own noun, such as "bird", outweighs the others here.
@@ -149,7 +176,10 @@ class RecolouringEditor(Editor):
         is_large = (coefficients.amax(1, keepdim=True) > coefficients.max() / 2) & ~_is_whole(coefficients)
         rivals = (_as_part(_scaled(coefficients), whole) * is_large).amax(0)
         part = ramp(part - noise, 0.06, 0.2) * ramp(part / (rivals + _TINY), 0.35, 0.6)
-        return torch.where(_is_whole(own), ramp(own, 0.16, 0.27), part) * (roles == COLOUR)[..., None]
+        counts = (roles == COLOUR)[..., None]
+        if ignore_scenery:  # The first colour is taken for the subject's, even if its noun is unknown.
+            counts = counts & ((counts.cumsum(1) == 1) | (strength > _LEAST_STRENGTH))
+        return torch.where(_is_whole(own), ramp(own, 0.16, 0.27), part) * counts
 
 
 def _is_whole(coefficients: Tensor) -> Tensor:

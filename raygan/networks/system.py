@@ -13,7 +13,7 @@ from raygan.networks.correctors import CORRECTORS, Corrector
 from raygan.networks.editors import EDITORS
 from raygan.networks.encoders import Encoders, declare_encoders
 from raygan.networks.generators import GENERATORS, Generator
-from raygan.networks.generators.layout import noise_parts
+from raygan.networks.generators.layout import mirrored, noise_parts
 from raygan.networks.image_encoder import IMAGE_ENCODERS
 from raygan.networks.inputs import GeneratorInputs, Noise, Photo, PhotoPart
 from raygan.networks.layout_finder import LayoutFinder
@@ -151,14 +151,19 @@ class System(Encoders):
     def forward(self, inputs: GeneratorInputs) -> Tensor:
         """The finished images."""
         photo = inputs.photo
-        images = self.editor.edit(inputs) if self.editor and photo.pixels is not None else self._drawn(inputs)
-        return (
-            images if photo.pixels is None or photo.matte is None else photo.pixels.lerp(images, photo.matte)
-        )
+        if photo.pixels is None:
+            inputs = self.with_layout(inputs)
+            return self.retouched(self.drawn(inputs), inputs)
+        images = self.editor.edit(inputs) if self.editor else self.drawn(self.with_layout(inputs))
+        return images if photo.matte is None else photo.pixels.lerp(images, photo.matte)
 
-    def _drawn(self, inputs: GeneratorInputs) -> Tensor:
-        inputs = self.with_layout(inputs)
+    def drawn(self, inputs: GeneratorInputs) -> Tensor:
         generator, corrector = self.networks_for(inputs)
         features = generator(inputs).features[-1]
         image = generator.last_to_image(features)
         return image if corrector is None else corrector(features, image, inputs)[0]
+
+    def retouched(self, images: Tensor, inputs: GeneratorInputs) -> Tensor:
+        if self.editor is None or inputs.layout is None or inputs.tokens is None:
+            return images
+        return self.editor.retouch(images, mirrored(inputs.layout, inputs.noise), inputs.tokens)

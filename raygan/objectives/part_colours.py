@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 from torch import Tensor
 
 from raygan.data.batches import Batch
-from raygan.data.layouts import PARTS, SIDE
+from raygan.data.layouts import SIDE, mask_and_parts
 from raygan.data.pixels import to_images
 from raygan.networks.oklab import to_oklab
 from raygan.networks.recolouring import RecolouringEditor, centred
@@ -43,8 +43,8 @@ class PartColours(Objective[PartInputs, tuple[Tensor, Tensor]]):
         assert batch.layouts is not None
         with full_precision(batch.layouts):
             colours = centred(to_oklab(to_images(batch.pixels).flatten(2)), 1)
-        mask = (batch.layouts[:, :1] + 1) / 2
-        parts, weights = batch.layouts[:, -PARTS:] / mask.clamp(min=0.1), mask.square().flatten(1)
+        mask, parts = mask_and_parts(batch.layouts)
+        weights = mask.square().flatten(1)
         return PartInputs(batch.tokens, parts, mask, colours, weights / (weights.mean() + 1e-6))
 
     def forward(self, inputs: PartInputs) -> tuple[Tensor, Tensor]:

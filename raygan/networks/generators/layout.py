@@ -45,6 +45,11 @@ def noise_parts(noise: Noise) -> NoiseParts:
     return NoiseParts(sign[..., None, None] < 0, style, layout, squares)
 
 
+def mirrored(maps: Tensor, noise: Noise) -> Tensor:
+    """Layouts all face one way, so half of the pictures are mirrored."""
+    return torch.where(noise_parts(noise).is_mirrored, maps.flip(3), maps)
+
+
 def cropped(maps: Tensor, corners: Tensor, share: float) -> Tensor:
     """A square of each map. Its side and its [batch, 2] top left corner are fractions of the map's side."""
     side = maps.shape[-1]
@@ -197,5 +202,4 @@ class LayoutGenerator(Generator):
         return text._replace(words=F.layer_norm(words, words.shape[2:]))
 
     def _finished(self, picture: Tensor, inputs: GeneratorInputs) -> Tensor:
-        """Layouts all face one way, so half of the pictures are mirrored."""
-        return torch.where(noise_parts(inputs.noise).is_mirrored, picture.flip(3), picture).clamp(-1, 1)
+        return mirrored(picture, inputs.noise).clamp(-1, 1)
