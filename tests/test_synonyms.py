@@ -59,6 +59,14 @@ def test_words_go_to_the_nearest_common_word_if_one_is_near():
     assert {"sofa", "toaster", "navy"}.intersection(found[""].split()) == {"sofa"}
 
 
+def test_a_colours_name_that_clip_misplaces_goes_to_the_nearest_common_colour():
+    words = ["red", "blue", "this", "garnet", "lapis", *(f"other{number}" for number in range(1000))]
+    vectors = torch.randn(len(words), 400, generator=torch.Generator().manual_seed(0))
+    vectors[3] = vectors[2]
+    found = nearest_words(words, vectors, collections.Counter(red=9, blue=9, this=9), rare=5, learned=())
+    assert (found["red"], found["blue"], found["this"]) == ("garnet", "lapis", "")
+
+
 def test_captions_in_another_language_get_none_and_need_no_clip():
     captions = ["ein roter Vogel mit schwarzen Flügeln", "un oiseau rouge aux ailes noires", "赤い鳥"]
     assert (

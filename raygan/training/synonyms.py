@@ -1,6 +1,7 @@
 """Finding, for every English word, the training word that CLIP's text encoder places nearest to it."""
 
 import collections
+import functools
 import hashlib
 import importlib.resources
 import itertools
@@ -11,10 +12,12 @@ import torch.nn.functional as F
 from safetensors.torch import load, save
 from torch import Tensor
 
+from raygan.data.colour_words import COLOURS
 from raygan.data.tokenizers import ClipTokenizer
 from raygan.devices import has_native_bfloat16
 from raygan.files import cache_folder, read_whole, write_atomically
 from raygan.networks.clip import ClipTextConfig, TextTower
+from raygan.networks.oklab import to_oklab
 from raygan.networks.pretrained import load_pretrained
 from raygan.settings import PretrainedSettings
 
@@ -50,7 +53,7 @@ def find_synonyms(
     load_pretrained(tower, sources)
     if has_native_bfloat16(torch.device("cpu")):
         tower.bfloat16()
-    others = sorted(counts.keys() - set(english))
+    others = sorted({*counts, *COLOURS} - set(english))
     vectors = torch.cat([_cached_vectors(tower, english, say), word_vectors(tower, others)])
     return nearest_words(
         [*english, *others], vectors, counts, min(RARE_COUNT, RARE_SHARE_OF_CAPTIONS * captions), learned
@@ -72,15 +75,26 @@ def nearest_words(
     bonus = COUNT_WEIGHT * torch.tensor([counts[word] for word in common]).log()
     choices = torch.cat([(part @ targets.T + bonus).argmax(1) for part in vectors.split(_BATCH_WORDS)])
     cosines = (vectors * targets[choices]).sum(1)
+    colours = [word for word in common if word in COLOURS]
     groups: dict[str, list[str]] = {word: [] for word in [*common, ""]}
     for word, choice, cosine in zip(words, choices.tolist(), cosines.tolist(), strict=True):
         if word in groups or word in learned:
             continue
-        if cosine >= LEAST_COSINE:
+        is_near = cosine >= LEAST_COSINE
+        # CLIP takes some colours' names for other things, such as "buff" and "sienna".
+        if word in COLOURS and colours and not (is_near and common[choice] in COLOURS):
+            groups[min(colours, key=functools.partial(_colour_distance, word))].append(word)
+        elif is_near:
             groups[common[choice]].append(word)
         elif word not in counts:
             groups[""].append(word)
     return {known: " ".join(group) for known, group in groups.items()}
+
+
+def _colour_distance(first: str, second: str) -> float:
+    """In Oklab, where hue counts for more than lightness, as it does in naming a colour."""
+    one, other = to_oklab(torch.tensor([COLOURS[first], COLOURS[second]])[..., None] / 127.5 - 1)[..., 0]
+    return float(((one - other) * torch.tensor([1, 2, 2])).norm())
 
 
 @torch.no_grad()
