@@ -16,7 +16,7 @@ from raygan.devices import compile_problem, has_native_bfloat16
 from raygan.training.planning import TrainRequest, planned_run, with_precision
 from raygan.training.runtime import Runtime
 from tests.processes import start, start_training
-from tests.training import CPU, SMALL, copy_of, open_run, small_settings, small_words
+from tests.training import CPU, SMALL, copy_of, open_run, random_resnet_file, small_settings, small_words
 
 needs_gcc = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 DEFAULT_PRECISION = {name: value for name, value in SMALL.items() if name != "runtime.precision"}
@@ -65,7 +65,7 @@ def test_the_demo_and_drawing_work_even_beside_an_old_driver(request, tmp_path):
         request.getfixturevalue("old_driver")
     out, outputs = tmp_path / "demo", []
     for words in (
-        ["demo", "--out", out, *small_words()],
+        ["demo", "--out", out, *small_words("swift-1"), f"pretrained.resnet={random_resnet_file()}"],
         ["generate", out, "a bird", "--out", out / "birds"],
     ):
         process = start(*words)

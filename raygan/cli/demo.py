@@ -18,11 +18,11 @@ def demo(
     out: Annotated[str, typer.Option(help="The run folder.")] = "runs/demo",
     device: Device = None,
 ) -> None:
-    """Draw birds, train tiny dm-manigan on them, and show what it generates and edits."""
+    """Draw birds, train tiny swift-1 on them, and show what it generates and edits."""
     from raygan.data.photos import encode
     from raygan.data.sources import DRAWN
     from raygan.devices import find_gpus, hide_gpus
-    from raygan.evaluation.columns import WITHOUT_DOWNLOADS
+    from raygan.evaluation.columns import FOR_BOXED_PHOTOS, WITHOUT_DOWNLOADS
     from raygan.evaluation.samples import drawn_examples, sample_sheet
     from raygan.files import locate, write_atomically
 
@@ -30,13 +30,13 @@ def demo(
         print(f"warning: {problem} Using the CPU.", file=sys.stderr)
         hide_gpus()
     with resumable():
-        raygan.train("dm-manigan", DRAWN, out, size="tiny", settings=settings_of(overrides), device=device)
+        raygan.train("swift-1", DRAWN, out, size="tiny", settings=settings_of(overrides), device=device)
     model, shown = raygan.load(out), drawn_examples()
     sheet, photo = (f"{out.rstrip('/')}/{name}" for name in ("samples.png", "bird.png"))
     write_atomically(locate(sheet), encode(sample_sheet(model, shown)))
     write_atomically(locate(photo), encode(shown[0][1]))
 
-    scores = [name for name in WITHOUT_DOWNLOADS if name != "box_overlap"]
+    scores = [name for name in WITHOUT_DOWNLOADS if name not in ("box_overlap", *FOR_BOXED_PHOTOS)]
     card = raygan.evaluate(out, samples=SAMPLES, scores=scores, workers=1, device=device)
     print("\nOn colour combinations that training never saw:")
     print_scores({"model": card})
