@@ -21,7 +21,7 @@ _JEMALLOC_SETTINGS = (
 )
 # How long a thread spins for another before it sleeps. At OpenMP's 300,000, a step beside one busy program
 # spends nearly all its time spinning for a thread that is not running.
-_SPINS = "10000"
+_SPINS = "1000"
 
 
 def worker_environment(*, on_gpu: bool) -> dict[str, str]:
