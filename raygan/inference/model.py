@@ -95,9 +95,11 @@ class Model(ModelBase):
             with exact_float32():
                 inputs = self.system.with_layout(inputs)
                 drawn = self.system.drawn(inputs)
-                # Words cannot be blended as their vectors can.
-                a, b = (self.system.retouched(drawn, inputs._replace(tokens=e.tokens)) for e in (first, last))
-            pictures += map(Image.fromarray, _as_pixels(a.lerp(b, fractions[:, None, None, None])))
+                images = self.system.retouched(drawn, inputs)
+                if end != start:  # Words cannot be blended as their vectors can.
+                    toward = self.system.retouched(drawn, inputs._replace(tokens=last.tokens))
+                    images = images.lerp(toward, fractions[:, None, None, None])
+            pictures += map(Image.fromarray, _as_pixels(images))
         return pictures
 
     @functools.cached_property
